@@ -1,0 +1,413 @@
+"""The stored tables. They are private: the SQL contract is the views of schema `history`.
+
+Times are nanoseconds of the scheduler's clock, in half-open intervals. Every key starts with the
+cluster, so that Citus can spread the tables by it.
+"""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Date,
+    DateTime,
+    Float,
+    Identity,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Numeric,
+    PrimaryKeyConstraint,
+    SmallInteger,
+    Table,
+    Text,
+    text,
+)
+from sqlalchemy.dialects.postgresql import ARRAY, JSONB
+
+SCHEMA = "history_store"
+
+#: `pods.closed_ns` of a pod that is pending, running, or awaited after a scheduler restart.
+OPEN_NS = 2**63 - 2
+
+QUARTER_HOUR_NS = 900 * 10**9
+HOUR_NS = 4 * QUARTER_HOUR_NS
+DAY_NS = 24 * HOUR_NS
+#: The bucket sizes of `usage_rollups`, aligned to the epoch.
+GRAINS_NS = (QUARTER_HOUR_NS, HOUR_NS, DAY_NS)
+
+metadata = MetaData(
+    schema=SCHEMA,
+    naming_convention={
+        "pk": "%(table_name)s_pkey",
+        "ix": "%(table_name)s_%(column_0_N_name)s_idx",
+        "uq": "%(table_name)s_%(column_0_N_name)s_key",
+    },
+)
+
+Ulid = Text(collation="C")
+Json = JSONB(none_as_null=True)
+
+
+def _required(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+def _table(name: str, key: tuple[str, ...], *items: Any, split_by: str | None = None) -> Table:
+    """A table of one cluster's rows, partitioned into weeks of `split_by` if that is given."""
+    options: dict[str, Any] = {"postgresql_partition_by": f"RANGE ({split_by})"} if split_by else {}
+    return Table(
+        name,
+        metadata,
+        Column("cluster_id", Integer, nullable=False, autoincrement=False),
+        *items,
+        PrimaryKeyConstraint("cluster_id", *key),
+        info={"split_by": split_by},
+        **options,
+    )
+
+
+def _object_table(name: str, *items: Any) -> Table:
+    """A table of things that have a ULID."""
+    return _table(
+        name,
+        ("id",),
+        _required("id", Ulid),
+        _required("start_ns", BigInteger),  # created, added or submitted
+        Column("end_ns", BigInteger),  # removed or finished
+        _required("start_estimated", Boolean),
+        _required("end_estimated", Boolean),
+        Column("scheduler_id", Ulid),  # the fork's ULID in the latest run
+        # The rest of the common columns are the fold's bookkeeping.
+        _required("born_position", BigInteger),
+        _required("changed_ns", BigInteger),
+        Column("closed_ns", BigInteger),
+        _required("live", Boolean),
+        *items,
+        Index(f"{name}_live_idx", "cluster_id", postgresql_where=text("live")),
+    )
+
+
+def _version_table(name: str, *items: Any) -> Table:
+    """What an object was like from `from_ns` until its next version, or else until its end."""
+    return _table(
+        name,
+        ("id", "version"),
+        _required("id", Ulid),
+        _required("version", Integer),
+        _required("from_ns", BigInteger),
+        _required("estimated", Boolean),
+        *items,
+    )
+
+
+clusters = Table(
+    "clusters",
+    metadata,
+    Column("cluster_id", Integer, Identity(), primary_key=True),
+    Column("name", Text, nullable=False, unique=True),
+)
+
+# The log, and what is recorded beside it. None of this can be rebuilt.
+
+progress = _table(
+    "progress",
+    (),
+    _required("next_position", BigInteger),
+    _required("head_ns", BigInteger),  # the place in the fold's order of the last fact
+    _required("newest_event_ns", BigInteger),
+    _required("newest_file_event_ns", BigInteger),
+    _required("event_count", BigInteger),  # pruned ones included
+    Column("first_ns", BigInteger),  # the first and last moments observed; null before any
+    Column("observed_ns", BigInteger),
+    _required("rolled_until_ns", BigInteger),  # `usage_rollups` holds exactly the usage before this
+    # `prune` has removed this kind of detail before this time; 0 if it never has.
+    _required("snapshots_from_ns", BigInteger),
+    _required("events_from_ns", BigInteger),
+    _required("pods_from_ns", BigInteger),
+    _required("generation", BigInteger),  # grows when the tables are folded again or pruned
+    Column("memo", Json),  # the fold's cluster-wide state
+    Column("written_at", DateTime(timezone=True)),
+)
+
+blocks = _table(
+    "blocks",
+    ("first_position", "last_order_ns"),
+    _required("first_position", BigInteger),
+    _required("first_order_ns", BigInteger),
+    _required("last_order_ns", BigInteger),
+    _required("fact_count", Integer),
+    _required("marks", LargeBinary),
+    _required("lines", LargeBinary),
+    Index(None, "cluster_id", "last_order_ns"),
+    split_by="last_order_ns",
+)
+
+checkpoints = _table(
+    "checkpoints",
+    ("kind", "cutoff_ns", "part"),
+    _required("kind", Text),
+    _required("cutoff_ns", BigInteger),
+    _required("part", Integer),
+    _required("content", LargeBinary),
+)
+
+cursors = _table(
+    "cursors",
+    ("instance",),
+    _required("instance", Text),
+    _required("next_event_id", BigInteger),
+    _required("unreadable", BigInteger),  # events that had an id but became dead letters
+)
+
+dead_letters = _table(
+    "dead_letters",
+    ("digest",),
+    _required("digest", BigInteger),
+    _required("source", Text),
+    Column("line", BigInteger),
+    _required("reason", Text),
+    _required("content", LargeBinary),
+    _required("received_at", DateTime(timezone=True)),
+)
+
+revisions = _table(
+    "revisions",
+    ("day", "revised_at"),
+    _required("day", Date),  # in UTC
+    _required("revised_at", DateTime(timezone=True)),
+    _required("cause", Text),
+)
+
+followers = _table(
+    "followers",
+    (),
+    _required("scheduler_url", Text),  # without credentials
+    Column("polled_at", DateTime(timezone=True)),
+    Column("lag_seconds", Float),
+    Column("lag_events", BigInteger),
+    Column("last_error", Text),
+    Column("last_error_at", DateTime(timezone=True)),
+)
+
+# Derived from the log.
+
+events = _table(
+    "events",
+    ("position", "timestamp_ns"),
+    _required("type", Integer),  # the enums' numbers; -1 for a name that we do not know
+    _required("position", BigInteger),
+    _required("timestamp_ns", BigInteger),
+    Column("shape_id", BigInteger),  # null for no resources
+    _required("change", Integer),
+    _required("detail", Integer),
+    Column("subject_id", Ulid),  # the application, node or queue; perhaps one of its aliases
+    _required("object_id", Text),
+    Column("reference_id", Text),
+    Column("message", Text),
+    Index(None, "cluster_id", "subject_id", postgresql_where=text("subject_id IS NOT NULL")),
+    Index(None, "timestamp_ns", postgresql_using="brin", postgresql_with={"autosummarize": "on"}),
+    split_by="timestamp_ns",
+)
+
+#: Digests of the logged facts that are not events, so that a repeated import skips them.
+receipts = _table("receipts", ("digest",), _required("digest", BigInteger))
+
+#: Counts of enum values and keys that this release does not know, such as "key foo" or "detail 999".
+unknowns = _table("unknowns", ("what",), _required("what", Text), _required("count", BigInteger))
+
+#: Each distinct map of resources, once. The id is a hash of the content.
+shapes = _table("shapes", ("shape_id",), _required("shape_id", BigInteger), _required("resources", Json))
+
+#: Each distinct map of pod tags, once, less the two that `pods` holds. The id is a hash of the content.
+tag_sets = _table(
+    "tag_sets",
+    ("tag_set_id",),
+    _required("tag_set_id", BigInteger),
+    Column("namespace", Text),
+    _required("tags", Json),
+)
+
+runs = _table(
+    "runs",
+    ("run",),
+    _required("run", Integer),
+    Column("instance", Text),
+    Column("started_ns", BigInteger),  # as the scheduler reports it
+    _required("first_ns", BigInteger),
+    _required("last_ns", BigInteger),
+    _required("event_count", BigInteger),
+    _required("events_lost", BigInteger),
+)
+
+gaps = _table(
+    "gaps",
+    ("gap",),
+    _required("gap", Integer),
+    _required("start_ns", BigInteger),
+    _required("end_ns", BigInteger),
+    _required("reason", Text),  # scheduler_restart, buffer_overrun or not_recorded
+    Column("events_lost", BigInteger),
+)
+
+aliases = _table(
+    "aliases",
+    ("alias",),
+    _required("alias", Ulid),
+    _required("id", Ulid),
+    Index(None, "cluster_id", "id"),
+)
+
+partitions = _object_table(
+    "partitions",
+    Column("name", Text),
+    _required("tree_known", Boolean),
+    Column("details", Json),  # the last DAO seen, less the figures that change with the load
+)
+
+queues = _object_table(
+    "queues",
+    Column("partition_id", Ulid),
+    Column("parent_id", Ulid),
+    _required("path", Text),
+    _required("version", Integer),
+    Index(None, "cluster_id", "path"),
+)
+
+queue_versions = _version_table(
+    "queue_versions",
+    _required("described", Boolean),  # false while no DAO has told the limits: null is then unknown
+    Column("max_resource", Json),  # always null on root, whose maximum is its nodes' capacity
+    Column("guaranteed_resource", Json),
+    Column("max_running_apps", BigInteger),
+    Column("is_leaf", Boolean),
+    Column("is_managed", Boolean),
+    Column("status", Text),
+    Column("properties", Json),
+)
+
+nodes = _object_table(
+    "nodes",
+    Column("partition_id", Ulid),
+    _required("name", Text),
+    Column("reported_type", Text),  # the instance type is this, or else `listed_type`
+    Column("host_name", Text),
+    Column("rack_name", Text),
+    Column("attributes", Json),
+    _required("version", Integer),
+    Column("listed_type", Text),  # these two are copied from `node_listings`
+    Column("labels", Json),
+    Index(None, "cluster_id", "name"),
+)
+
+node_versions = _version_table("node_versions", Column("capacity", Json), Column("schedulable", Boolean))
+
+node_listings = _table(
+    "node_listings",
+    ("name", "created_ns"),
+    _required("name", Text),
+    _required("created_ns", BigInteger),
+    Column("instance_type", Text),
+    _required("labels", Json),
+)
+
+applications = _object_table(
+    "applications",
+    _required("name", Text),  # the scheduler's application id
+    Column("partition_id", Ulid),
+    Column("queue_id", Ulid),
+    Column("queue", Text),  # the path, known even where `queue_id` is not
+    Column("user_name", Text),
+    Column("groups", ARRAY(Text)),
+    Column("namespace", Text),  # of the pods seen, if they agree
+    _required("state", Text),  # the final state once `end_ns` is set
+    Column("running_ns", BigInteger),  # when it first ran
+    Column("message", Text),  # why it was rejected or failed
+    _required("version", Integer),
+    _required("namespaces_differ", Boolean),
+    _required("removed", Boolean),
+    _required("holds", ARRAY(Text)),
+    _required("snapshot_ns", BigInteger),
+    Index(None, "cluster_id", "name"),
+    Index(None, "cluster_id", "start_ns", "id"),
+    Index(None, "cluster_id", "end_ns"),
+    Index(None, "cluster_id", "queue_id"),
+)
+
+#: States before the end. The final one is `applications.state`, from `applications.end_ns`.
+application_versions = _version_table("application_versions", _required("state", Text))
+
+#: Requests, allocations and foreign pods. A resized pod has a row for each size; the rows differ only
+#: in `part`, `superseded`, `shape_id`, `from_ns` and `until_ns`.
+#: For an index to find the rows in [a, b), ask for `closed_ns >= a AND first_ns < b` as well.
+pods = _table(
+    "pods",
+    ("closed_ns", "pod_id", "part"),
+    _required("part", SmallInteger),
+    _required("superseded", Boolean),  # false on exactly one row of a pod: its last size
+    _required("estimated", Boolean),  # its start, its end or a resize was inferred
+    _required("closed_ns", BigInteger),  # when its end became known; never before `end_ns`
+    _required("pod_id", BigInteger),
+    _required("first_ns", BigInteger),  # the earlier of `requested_ns` and `start_ns`
+    Column("requested_ns", BigInteger),
+    Column("start_ns", BigInteger),  # null if it has not run
+    Column("end_ns", BigInteger),
+    Column("from_ns", BigInteger),  # when it held this size; `until_ns` is null while it still does
+    Column("until_ns", BigInteger),
+    Column("shape_id", BigInteger),
+    Column("tag_set_id", BigInteger),  # null if the pod was never described
+    Column("replaces_pod_id", BigInteger),  # the placeholder whose place it took
+    Column("seen_ns", BigInteger),
+    _required("start_estimated", Boolean),
+    _required("end_estimated", Boolean),
+    _required("node_in_doubt", Boolean),
+    _required("kind", Text),  # pod, placeholder or foreign
+    Column("app_id", Ulid),  # null on a foreign pod
+    Column("node_id", Ulid),
+    _required("key", Text),
+    Column("allocation_id", Text),  # up to 1.5, where it differs from the key
+    Column("end_reason", Text),  # cancelled, timeout or vanished for a request that never ran
+    Column("pod_name", Text),
+    Column("creation_time", Text),  # the tag `creationTime`
+    Column("task_group", Text),
+    Column("priority", Text),
+    # [{reason, from_ns, until_ns, message}]. `until_ns` is null while the reason holds. The reasons are
+    # queue_quota, user_quota, predicates, queue_max_applications and user_max_applications.
+    Column("waits", Json),
+    Column("preemptor_id", Ulid),
+    Column("preemption", Json),  # {at_ns, key, application, queue, message}; of the preemptor
+    Index(None, "cluster_id", "first_ns", "closed_ns"),
+    Index(None, "cluster_id", "app_id"),
+    Index(None, "cluster_id", "node_id"),
+    Index(None, "cluster_id", "preemptor_id", postgresql_where=text("preemptor_id IS NOT NULL")),
+    split_by="closed_ns",
+)
+
+#: The combinations of dimensions that `usage_rollups` sums by. The id is a hash of the content.
+usage_keys = _table(
+    "usage_keys",
+    ("key_id",),
+    _required("key_id", BigInteger),
+    Column("partition_id", Ulid),
+    Column("queue", Text),
+    Column("user_name", Text),
+    Column("group_name", Text),
+    Column("namespace", Text),
+    Column("instance_type", Text),
+    _required("kind", Text),
+)
+
+#: Exact sums of size x nanoseconds, running pods included and foreign ones not. Each grain holds all
+#: the usage before `progress.rolled_until_ns`, so its last bucket may be partly filled. No row is zero.
+usage_rollups = _table(
+    "usage_rollups",
+    ("grain_ns", "bucket_ns", "key_id", "resource"),
+    _required("grain_ns", BigInteger),
+    _required("bucket_ns", BigInteger),
+    _required("key_id", BigInteger),
+    _required("resource", Text),
+    _required("amount", Numeric),
+    _required("estimated_amount", Numeric),
+)

@@ -1,0 +1,131 @@
+"""One line of JSON to one fact."""
+
+from functools import lru_cache
+
+import msgspec
+
+from history.log.facts import Event, Observation, WireEvent
+from history.log.shapes import Shape, shape_of
+from history.log.text import decode, load_leniently
+from history.log.views import Glance, StateView
+from history.log.vocabulary import CHANGES, DETAILS, TYPES
+
+#: Far beyond any real time, yet safe to add to in a bigint.
+LATEST_NS = 2**62
+UNKNOWN_NAME = -1
+
+_ENUM_KEYS = {"type": TYPES, "eventChangeType": CHANGES, "eventChangeDetail": DETAILS}
+_WIRE_KEYS = frozenset(WireEvent.__struct_encode_fields__)
+
+
+class _Quantity(msgspec.Struct):
+    value: int = 0
+
+
+class _Resource(msgspec.Struct):
+    resources: dict[str, _Quantity | None] | None = None
+
+
+_decode_wire = msgspec.json.Decoder(WireEvent).decode
+_lenient_wire = msgspec.json.Decoder(WireEvent, strict=False)
+_resource: msgspec.json.Decoder[_Resource | None] = msgspec.json.Decoder(_Resource | None, strict=False)
+_glance = msgspec.json.Decoder(Glance)
+_state_view = msgspec.json.Decoder(StateView, strict=False)
+
+
+def parse_event(line: bytes) -> Event:
+    """Read an event in REST or canonical protobuf JSON, given on one line without its line break.
+
+    Raises ValueError, with the cause, if it is no event. A broken snapshot only sets `state_error`.
+    """
+    unknowns: tuple[str, ...] = ()
+    try:
+        wire = _decode_wire(line)
+        plain = "\0" not in wire.object_id and "\0" not in wire.reference_id and "\0" not in wire.message
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        plain = False
+    if not plain:
+        wire, unknowns = _read_unusual(line)
+    if not 0 < wire.timestamp_ns < LATEST_NS:
+        raise ValueError(f"timestampNano {wire.timestamp_ns} is not a possible time")
+    if not (wire.detail in DETAILS and wire.type in TYPES and wire.change in CHANGES):
+        unknowns += _unknown_numbers(wire)
+    event = Event(
+        wire.timestamp_ns,
+        wire.type,
+        wire.change,
+        wire.detail,
+        wire.object_id,
+        wire.reference_id,
+        wire.message,
+        _read_shape(bytes(wire.resource)),
+        line,
+        unknowns=unknowns,
+    )
+    if wire.state:
+        _attach_snapshot(event, wire.state)
+    return event
+
+
+def parse_observation(line: bytes, *, keep_whole: bool = True) -> Observation:
+    """Read a state dump, or a `StateView` of another scope, given on one line. Raises ValueError."""
+    view = decode(_state_view, line)
+    if not 0 < view.timestamp < LATEST_NS:
+        raise ValueError(f"timestamp {view.timestamp} is not a possible time")
+    return Observation(view, line, keep_whole)
+
+
+def _attach_snapshot(event: Event, state: str) -> None:
+    try:
+        event.glance = _glance.decode(state)
+    except (msgspec.DecodeError, RecursionError):
+        try:
+            event.glance = decode(_glance, state.encode())
+        except ValueError as error:
+            event.state_error = f"its state is not a JSON snapshot: {error}"
+            return
+    event.state = state
+
+
+def _read_unusual(line: bytes) -> tuple[WireEvent, tuple[str, ...]]:
+    """The slow way: enum names, quoted numbers, nulls, unknown keys and unstorable text."""
+    try:
+        document = load_leniently(line)
+    except ValueError as error:
+        raise ValueError(f"not JSON: {error}") from None
+    if not isinstance(document, dict) or document.get("timestampNano") is None:
+        raise ValueError("not an event: it has no timestampNano")
+    unknowns = [f"key {key[:200]}" for key in document if key not in _WIRE_KEYS]
+    fields = {key: value for key, value in document.items() if key in _WIRE_KEYS and value is not None}
+    for key, names in _ENUM_KEYS.items():
+        name = fields.get(key)
+        if isinstance(name, str) and not name.removeprefix("-").isdecimal():
+            fields[key] = next((number for number in names if names[number] == name), UNKNOWN_NAME)
+            if fields[key] == UNKNOWN_NAME:
+                unknowns.append(f"{key} {name[:200]}")
+    if not isinstance(fields.get("state", ""), str):
+        fields["state"] = msgspec.json.encode(fields["state"]).decode()
+    try:
+        return _lenient_wire.decode(msgspec.json.encode(fields)), tuple(unknowns)
+    except msgspec.DecodeError as error:
+        raise ValueError(f"not an event: {error}") from None
+
+
+def _unknown_numbers(wire: WireEvent) -> tuple[str, ...]:
+    found = []
+    for (key, names), number in zip(_ENUM_KEYS.items(), (wire.type, wire.change, wire.detail), strict=True):
+        if not -(2**31) <= number < 2**31:
+            raise ValueError(f"{key} {number} is beyond the range of an enum")
+        if number not in names and number != UNKNOWN_NAME:
+            found.append(f"{key} {number}")
+    return tuple(found)
+
+
+@lru_cache(maxsize=16384)
+def _read_shape(resource: bytes) -> Shape:
+    try:
+        parsed = decode(_resource, resource)
+    except ValueError as error:
+        raise ValueError(f"not an event: its resource is malformed: {error}") from None
+    quantities = (parsed.resources if parsed else None) or {}
+    return shape_of({name: quantity.value if quantity else 0 for name, quantity in quantities.items()})

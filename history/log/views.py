@@ -1,0 +1,122 @@
+"""The parts of the scheduler's DAOs that the fold reads. All other keys are skipped, which is quick."""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Raw, field
+
+Resources = dict[str, int] | None
+
+
+class View(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
+    pass
+
+
+class PodView(View):
+    allocation_key: str = ""
+    allocation_id: str = field(default="", name="allocationID")
+    uuid: str = ""
+    allocation_tags: dict[str, str] | None = None
+    resource: Resources = None
+    node_id: str = ""
+    placeholder: bool = False
+    task_group_name: str = ""
+    priority: str | int = ""
+
+
+class StateChange(View):
+    time: int = 0
+    application_state: str = ""
+
+
+class AppHead(View):
+    id: str = ""
+    application_id: str = field(default="", name="applicationID")
+    partition: str = ""
+    partition_id: str | None = field(default=None, name="partition_id")
+    queue_id: str | None = field(default=None, name="queueID")
+    queue_name: str = ""
+    user: str = ""
+    groups: list[str] | None = None
+    application_state: str = ""
+    submission_time: int = 0
+    finished_time: int | None = None
+    rejected_message: str = ""
+
+
+class AppView(AppHead):
+    state_log: list[StateChange] | None = None
+    allocations: list[PodView] | None = None
+    requests: list[PodView] | None = None
+
+
+class NodeView(View):
+    id: str = ""
+    node_id: str = field(default="", name="nodeID")
+    partition_id: str | None = field(default=None, name="partition_id")
+    host_name: str = ""
+    rack_name: str = ""
+    attributes: dict[str, str] | None = None
+    capacity: Resources = None
+    schedulable: bool = False
+    foreign_allocations: list[PodView] | None = None
+
+
+class QueueView(View):
+    id: str = ""
+    queuename: str = ""
+    partition: str = ""
+    partition_id: str | None = field(default=None, name="partition_id")
+    parent_id: str | None = field(default=None, name="parentID")
+    status: str = ""
+    max_resource: Resources = None
+    guaranteed_resource: Resources = None
+    max_running_apps: int = 0
+    is_leaf: bool = False
+    is_managed: bool = False
+    properties: dict[str, str] | None = None
+    children: "list[QueueView] | None" = None
+
+
+class PartitionNodes(View):
+    partition_name: str = ""
+    nodes_info: list[NodeView] | None = None
+
+
+class ClusterInfo(View):
+    start_time: int = 0
+
+
+class Absent(View):
+    """What a dump did not list although the fold had it as live: objects by id, pods by their owner's."""
+
+    objects: list[str] = []
+    pods: list[tuple[str, str]] = []
+
+
+class StateView(View):
+    """A state dump, or something in its shape.
+
+    A `dump` is all that the scheduler held at `timestamp`. `changes` is a dump cut down to what was
+    news. `details` comes from the narrow routes: it only describes objects that are known.
+    """
+
+    timestamp: int
+    scope: Literal["dump", "changes", "details"] = "dump"
+    partitions: list[dict[str, Any]] | None = None
+    queues: list[QueueView] | None = None
+    nodes: list[PartitionNodes] | None = None
+    applications: list[AppView] | None = None
+    cluster_info: list[ClusterInfo] | None = None
+    absent: Absent | None = None
+
+    @property
+    def started_ns(self) -> int | None:
+        return (self.cluster_info[0].start_time or None) if self.cluster_info else None
+
+
+class Glance(View):
+    """What is read of every snapshot, which also proves that it is well formed."""
+
+    id: str = ""
+    used_resource: Raw = Raw(b"null")
