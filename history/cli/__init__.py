@@ -1,0 +1,5 @@
+"""The `yk-history` command."""
+
+from history.cli.app import main
+
+__all__ = ["main"]

@@ -1,0 +1,91 @@
+"""Tells whether the schema is current, and migrates it. Only a migration pays for importing Alembic."""
+
+import threading
+from pathlib import Path
+
+from psycopg import errors
+from sqlalchemy import Connection, Engine, exc, text
+
+from history.errors import RefusedError, UnavailableError
+
+VERSION_SCHEMA = "history_store"
+
+# The two-number form of advisory lock shares no keys with the one-number form.
+_LOCK = (0x796B68, 0x6D6967)
+_ALEMBIC = threading.Lock()
+
+
+def scripts_folder() -> Path:
+    """The migrations: inside the package when installed from a wheel, beside it in a checkout."""
+    package = Path(__file__).resolve().parents[1]
+    shipped = package / "_migrations"
+    return shipped if shipped.is_dir() else package.parent / "migrations"
+
+
+def known_revisions() -> list[str]:
+    """Oldest first. A migration's file name starts with its revision."""
+    return sorted(file.name[:4] for file in scripts_folder().glob("versions/[0-9][0-9][0-9][0-9]_*.py"))
+
+
+def latest_revision() -> str:
+    return known_revisions()[-1]
+
+
+def stored_revision(connection: Connection) -> str | None:
+    """None for an empty database, which leaves the connection's transaction aborted."""
+    try:
+        revision: str | None = connection.scalar(
+            text(f"SELECT version_num FROM {VERSION_SCHEMA}.alembic_version")
+        )
+    except exc.ProgrammingError as error:
+        if isinstance(error.orig, errors.UndefinedTable):
+            return None
+        if isinstance(error.orig, errors.InsufficientPrivilege):
+            # A role that may read the views alone relies on nothing that a revision changes.
+            return latest_revision()
+        raise
+    return revision
+
+
+def make_current(engine: Engine, revision: str | None, *, upgrade: bool) -> None:
+    if revision == latest_revision():
+        return
+    if revision is not None and revision not in known_revisions():
+        raise RefusedError(
+            f"the database is newer than this program: its schema is at revision {revision}, "
+            f"and this program knows up to {latest_revision()}; upgrade yunikorn-history"
+        )
+    state = f"is at revision {revision}, not {latest_revision()}" if revision else "has no history schema yet"
+    advice = f"the database {state}: run `yk-history db upgrade` on the primary, as a role that may write"
+    if not upgrade:
+        raise UnavailableError(advice)
+    try:
+        _run_alembic(engine)
+    except exc.DBAPIError as error:
+        if isinstance(error.orig, errors.InsufficientPrivilege | errors.ReadOnlySqlTransaction):
+            raise UnavailableError(f"{advice} ({error.orig.diag.message_primary})") from error
+        raise
+
+
+def prepare(connection: Connection) -> None:
+    """Begin a migration's transaction: of two processes, the second waits here and then finds no work."""
+    # Under a stricter default, the second would keep seeing the revision from before it waited.
+    connection.execute(text("SET TRANSACTION ISOLATION LEVEL READ COMMITTED"))
+    connection.execute(text("SELECT pg_advisory_xact_lock({}, {})".format(*_LOCK)))
+    # CREATE SCHEMA IF NOT EXISTS would demand the right to create one even where it exists.
+    if (
+        connection.scalar(text("SELECT 1 FROM pg_namespace WHERE nspname = :name"), {"name": VERSION_SCHEMA})
+        is None
+    ):
+        connection.execute(text(f"CREATE SCHEMA {VERSION_SCHEMA}"))
+
+
+def _run_alembic(engine: Engine) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"engine": engine})
+    config.set_main_option("script_location", str(scripts_folder()).replace("%", "%%"))
+    # Alembic keeps its context in module globals, which two threads would share.
+    with _ALEMBIC:
+        command.upgrade(config, "head")

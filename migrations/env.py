@@ -1,0 +1,50 @@
+"""Runs the migrations in one transaction, for `yk-history` and for the `alembic` command."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from alembic import context
+from sqlalchemy import Engine
+
+from history.db import migrate
+from history.db.connect import bare_engine
+from history.db.schema import metadata
+
+
+def is_declared(name: str | None, kind: str, parents: Mapping[str, str | None]) -> bool:
+    """Keep autogenerate away from other schemas, and from partitions, which are made as time passes."""
+    if kind == "schema":
+        return name == migrate.VERSION_SCHEMA
+    return kind != "table" or parents["schema_qualified_table_name"] in metadata.tables
+
+
+def run(engine: Engine) -> None:
+    with engine.begin() as connection:
+        migrate.prepare(connection)
+        context.configure(
+            connection=connection,
+            target_metadata=metadata,
+            version_table_schema=migrate.VERSION_SCHEMA,
+            include_schemas=True,
+            include_name=is_declared,  # type: ignore[arg-type]
+        )
+        context.run_migrations()
+
+
+def print_sql() -> None:
+    context.configure(
+        dialect_name="postgresql", version_table_schema=migrate.VERSION_SCHEMA, literal_binds=True
+    )
+    with context.begin_transaction():
+        context.execute(f"CREATE SCHEMA IF NOT EXISTS {migrate.VERSION_SCHEMA}")
+        context.run_migrations()
+
+
+if context.is_offline_mode():
+    print_sql()
+elif "engine" in context.config.attributes:
+    run(context.config.attributes["engine"])
+else:
+    data_dir = os.environ.get("YKH_DATA_DIR")
+    run(bare_engine(os.environ.get("YKH_DATABASE_URL"), Path(data_dir) if data_dir else None))
