@@ -1,0 +1,240 @@
+"""What every question shares: its transaction, its clusters, its window and the shape of its answer.
+
+A question is a function `f(connection, *, keywords) -> Result`. It takes times as nanoseconds.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Literal
+
+import psycopg
+from sqlalchemy import Connection, Engine, exc, func, select
+
+from history.db import schema
+from history.errors import BadInputError, HistoryError, NotFoundError, RefusedError
+from history.log.text import storable
+from history.times import format_time, to_datetime
+
+if TYPE_CHECKING:
+    import pandas
+
+Row = dict[str, Any]
+Detail = Literal["snapshots", "events", "pods"]
+
+#: The ends of a window that is open on that side. Sums and differences of them still fit a bigint.
+EARLIEST_NS = 0
+LATEST_NS = schema.OPEN_NS
+
+_GAPS_SPELLED_OUT = 3
+
+
+class TimeLimitError(RefusedError):
+    """A question took longer than it may."""
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A span in which a cluster was not observed."""
+
+    cluster: str
+    started_at: datetime
+    ended_at: datetime
+    reason: str
+    events_lost: int | None
+
+
+@dataclass
+class Result:
+    """Rows of plain values, and what the reader should know about them."""
+
+    columns: list[str]
+    rows: list[Row]
+    notes: list[str] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)  # those that the window touches
+    next: str | None = None  # pass it back to get the next page
+
+    def __iter__(self) -> Iterator[Row]:
+        return iter(self.rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: int) -> Row:
+        return self.rows[index]
+
+    def remarks(self) -> list[str]:
+        """The notes and the gaps as sentences, for a reader who sees only text."""
+        lines = [_describe(gap) for gap in self.gaps[:_GAPS_SPELLED_OUT]]
+        if (more := len(self.gaps) - len(lines)) > 0:
+            lines.append(f"The window touches {more} more gap(s): `status --show gaps` lists them.")
+        return [*self.notes, *lines]
+
+    def to_dataframe(self) -> "pandas.DataFrame":
+        """The rows as a pandas DataFrame. Decimals become floats, so that they sum and plot."""
+        try:
+            import pandas
+        except ImportError:
+            raise HistoryError("to_dataframe() needs pandas: install it with `pip install pandas`") from None
+        records = [tuple(row.get(name) for name in self.columns) for row in self.rows]
+        return pandas.DataFrame.from_records(records, columns=self.columns, coerce_float=True)
+
+
+def _describe(gap: Gap) -> str:
+    start, end = (moment.isoformat().replace("+00:00", "Z") for moment in (gap.started_at, gap.ended_at))
+    lost = f", {gap.events_lost:,} events lost" if gap.events_lost else ""
+    return f"The window touches a gap in cluster {gap.cluster}: {start} to {end} ({gap.reason}{lost})."
+
+
+@dataclass(frozen=True)
+class Window:
+    """The half-open span [start_ns, end_ns)."""
+
+    start_ns: int = EARLIEST_NS
+    end_ns: int = LATEST_NS
+
+    def __post_init__(self) -> None:
+        if self.end_ns < self.start_ns:
+            raise BadInputError(
+                f"the window is reversed: it starts at {format_time(self.start_ns)} and ends at "
+                f"{format_time(self.end_ns)}. Give the earlier time as `from`"
+            )
+
+    @classmethod
+    def of(cls, from_ns: int | None, to_ns: int | None) -> "Window":
+        """The window that a user asked for. None leaves that side open."""
+        if from_ns is not None and to_ns is not None:
+            cls(clamp(from_ns, -LATEST_NS), clamp(to_ns, -LATEST_NS))  # reversed before 1970 is reversed too
+        return cls(clamp(from_ns or EARLIEST_NS), LATEST_NS if to_ns is None else clamp(to_ns))
+
+    @classmethod
+    def at(cls, at_ns: int) -> "Window":
+        """The window that holds one instant."""
+        return cls.of(at_ns, at_ns + 1)
+
+    @property
+    def empty(self) -> bool:
+        return self.start_ns == self.end_ns
+
+    def within(self, start_ns: int, end_ns: int) -> "Window":
+        """The part that lies inside another span; perhaps empty."""
+        start = max(self.start_ns, start_ns)
+        return Window(start, max(start, min(self.end_ns, end_ns)))
+
+
+def clamp(ns: int, lowest: int = EARLIEST_NS) -> int:
+    """The nearest instant that the tables can hold."""
+    return max(lowest, min(ns, LATEST_NS))
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """A cluster and its row of `progress`. One that was never observed has both moments at 0."""
+
+    id: int
+    name: str
+    first_ns: int
+    observed_ns: int
+    rolled_until_ns: int
+    snapshots_from_ns: int
+    events_from_ns: int
+    pods_from_ns: int
+    event_count: int
+    generation: int
+
+    def observed(self, window: Window) -> Window:
+        """The part of a window between the first and the last moment observed."""
+        return window.within(self.first_ns, self.observed_ns)
+
+    def require(self, detail: Detail, from_ns: int, question: str) -> None:
+        """Refuse a question that needs this detail from `from_ns` on, if `prune` has removed any of that."""
+        cutoff: int = getattr(self, f"{detail}_from_ns")
+        if max(from_ns, self.first_ns) < cutoff:
+            raise RefusedError(
+                f"{question} needs the {detail} of cluster {self.name}, and those before "
+                f"{format_time(cutoff)} were pruned: ask about that time or later"
+            )
+
+
+@contextmanager
+def reading(engine: Engine, time_limit_seconds: float | None = None) -> Iterator[Connection]:
+    """A read-only transaction in which all statements see one snapshot. The limit is for each of them."""
+    # Compiling a plan over many partitions takes longer than running it.
+    settings = {"jit": "off", "TimeZone": "UTC"}
+    if time_limit_seconds:
+        settings["statement_timeout"] = str(max(1, min(round(time_limit_seconds * 1000), 2**31 - 1)))
+    try:
+        with engine.connect() as connection:
+            connection.execution_options(isolation_level="REPEATABLE READ", postgresql_readonly=True)
+            connection.execute(select(*(func.set_config(*item, True) for item in settings.items())))
+            yield connection
+    except (exc.OperationalError, psycopg.OperationalError) as error:
+        if time_limit_seconds and isinstance(getattr(error, "orig", error), psycopg.errors.QueryCanceled):
+            raise TimeLimitError(
+                f"the question took longer than its limit of {time_limit_seconds:g} s: "
+                "ask about a shorter window, or add a filter"
+            ) from error
+        raise
+
+
+def select_clusters(connection: Connection, name: str | None = None) -> list[Cluster]:
+    """The cluster of this name, or else all of them, in order of name."""
+    clusters, progress = schema.clusters, schema.progress
+    figures = [func.coalesce(progress.c[column], 0) for column in list(Cluster.__annotations__)[2:]]
+    query = select(clusters.c.cluster_id, clusters.c.name, *figures).select_from(
+        clusters.outerjoin(progress, progress.c.cluster_id == clusters.c.cluster_id)
+    )
+    known = sorted((Cluster(*row) for row in connection.execute(query)), key=lambda cluster: cluster.name)
+    if name is None:
+        return known
+    if chosen := [cluster for cluster in known if cluster.name == name]:
+        return chosen
+    names = ", ".join(cluster.name for cluster in known)
+    raise NotFoundError(
+        f"unknown cluster {name!r}: " + (f"choose from {names}" if known else "nothing is stored yet")
+    )
+
+
+def gaps_touching(connection: Connection, clusters: Sequence[Cluster], window: Window) -> list[Gap]:
+    """The gaps that overlap a window, oldest first."""
+    gaps, names = schema.gaps, {cluster.id: cluster.name for cluster in clusters}
+    query = select(gaps).where(
+        gaps.c.cluster_id.in_(names),
+        gaps.c.start_ns < window.end_ns,
+        # A gap of no length, where events were lost between two of one instant, counts at that instant.
+        (gaps.c.end_ns > window.start_ns) | (gaps.c.start_ns >= window.start_ns),
+    )
+    return [
+        Gap(
+            names[row.cluster_id],
+            to_datetime(row.start_ns),
+            to_datetime(row.end_ns),
+            row.reason,
+            row.events_lost,
+        )
+        for row in connection.execute(query.order_by(gaps.c.start_ns, gaps.c.cluster_id))
+    ]
+
+
+def moment(ns: int | None) -> datetime | None:
+    """A stored time as a value of a row."""
+    return None if ns is None else to_datetime(ns)
+
+
+def check_text(**parameters: str | Iterable[str] | None) -> None:
+    """Refuse parameters that Postgres cannot even compare with: those with NUL or a lone surrogate."""
+    for name, given in parameters.items():
+        for text in [given] if isinstance(given, str) else given or ():
+            if storable(text) != text:
+                raise BadInputError(
+                    f"the {name} {text!a} holds a NUL or a character that is not valid Unicode"
+                )
+
+
+def choose(what: str, given: str, choices: Iterable[str]) -> str:
+    """The given word, if it is one of the choices."""
+    options = list(choices)
+    if given not in options:
+        raise BadInputError(f"unknown {what} {given!r}: choose from {', '.join(options)}")
+    return given
