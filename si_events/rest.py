@@ -8,7 +8,6 @@ import msgspec
 Resource = dict[str, dict[str, dict[str, int]]]
 
 _encoder = msgspec.json.Encoder()
-_GO_ESCAPES = [(char.encode(), b"\\u%04x" % ord(char)) for char in "<>&\u2028\u2029"]
 
 
 class Event(msgspec.Struct, omit_defaults=True, gc=False):
@@ -32,10 +31,12 @@ def resource(amounts: Mapping[str, int]) -> Resource:
 
 
 def encode(value: Any) -> bytes:
-    encoded = _encoder.encode(value)
-    for plain, escaped in _GO_ESCAPES:
-        encoded = encoded.replace(plain, escaped)
-    return encoded
+    encoded = (
+        _encoder.encode(value).replace(b"<", rb"\u003c").replace(b">", rb"\u003e").replace(b"&", rb"\u0026")
+    )
+    if encoded.isascii():
+        return encoded
+    return encoded.replace("\u2028".encode(), rb"\u2028").replace("\u2029".encode(), rb"\u2029")
 
 
 def header(instance: str) -> bytes:

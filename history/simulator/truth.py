@@ -1,0 +1,39 @@
+"""What was really used, by the simulator's own books. It never looks at an event."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from history.simulator.workload import Shape
+
+
+class Account(NamedTuple):
+    """The fields are named after the dimensions of `usage`; `project` is the label of that name."""
+
+    queue: str
+    user: str
+    group: str
+    namespace: str
+    project: str
+    instance_type: str
+    kind: str
+
+
+class Truth:
+    def __init__(self) -> None:
+        self.applications = 0
+        self.allocations = 0
+        self.end_reasons: Counter[str] = Counter()
+        self.end_ns = 0
+        self._held_ns: Counter[tuple[Account, Shape]] = Counter()
+
+    def charge(self, account: Account, shape: Shape, held_ns: int) -> None:
+        self._held_ns[account, shape] += held_ns
+
+    def usage(self, *by: str) -> dict[tuple[str, ...], int]:
+        """Size in the scheduler's units times nanoseconds, by the fields `by` and then the resource."""
+        totals: Counter[tuple[str, ...]] = Counter()
+        for (account, shape), held_ns in self._held_ns.items():
+            key = [getattr(account, field) for field in by]
+            for resource, size in shape.resource.items():
+                totals[*key, resource] += size * held_ns
+        return dict(totals)
