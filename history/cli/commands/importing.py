@@ -1,0 +1,96 @@
+"""`import`."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from history.cli.options import DEFAULT_CLUSTER, Database, DataDir, OutputFormat, WriteCluster, connect
+from history.cli.output import Format, note, print_rows, printable
+
+if TYPE_CHECKING:
+    from history.ingest.importer import OnProgress, Summary
+
+_NOTED = 20
+
+Paths = Annotated[
+    list[Path],
+    typer.Argument(
+        metavar="PATH...",
+        help="Event files, state dumps, node lists, recording folders, or - for standard input.",
+        show_default=False,
+    ),
+]
+
+
+def register(app: typer.Typer) -> None:
+    app.command("import")(import_)
+
+
+def import_(
+    paths: Paths,
+    cluster: WriteCluster = DEFAULT_CLUSTER,
+    format: OutputFormat = Format.TABLE,
+    database: Database = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Store history from files. What is stored already is skipped."""
+    from history.ingest.importer import import_paths
+
+    engine = connect(database, data_dir)
+    try:
+        with _progress_bar() as on_progress:
+            summary = import_paths(engine, cluster, paths, on_progress=on_progress)
+    finally:
+        engine.dispose()
+    _note_problems(summary)
+    if format == Format.TABLE:
+        print(_describe(summary))
+    else:
+        row = vars(summary) | {"problems": [problem._asdict() for problem in summary.problems]}
+        print_rows(list(row), [row], format)
+
+
+@contextmanager
+def _progress_bar() -> Iterator["OnProgress | None"]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import DownloadColumn, Progress
+
+    columns = (*Progress.get_default_columns(), DownloadColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
+        task = bar.add_task("Importing", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def _note_problems(summary: "Summary") -> None:
+    for source, line, reason in summary.problems[:_NOTED]:
+        note(printable(f"dead letter: {source}{'' if line is None else f':{line}'}: {reason}"))
+    if summary.dead_letters > _NOTED:
+        note(f"and {summary.dead_letters - _NOTED:,} more dead letters; `status` lists them")
+    for value, count in list(summary.unknowns.items())[:_NOTED]:
+        note(printable(f"unknown, but stored: {value} ({_count(count, 'time')})"))
+    if len(summary.unknowns) > _NOTED:
+        note(f"and {len(summary.unknowns) - _NOTED:,} more unknown values; `status` lists them")
+
+
+def _describe(summary: "Summary") -> str:
+    parts = [
+        _count(summary.new_events, "new event"),
+        f"{summary.already_stored:,} already stored",
+        _count(summary.dumps, "new state dump"),
+        *([_count(summary.listed_nodes, "listed node")] if summary.listed_nodes else []),
+        _count(summary.dead_letters, "dead letter"),
+    ]
+    text = f"Imported {_count(summary.files, 'file')} into cluster {printable(summary.cluster)}: "
+    text += ", ".join(parts) + "."
+    return text + ("\nSome of it came late, so the cluster was folded again." if summary.refolded else "")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,110 @@
+"""Imports files, or any other facts that come in bulk."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from sqlalchemy import Engine
+
+from history.ingest.writer import ClusterWriter
+from history.log.facts import DeadLetter, Event, Fact, NodeList, Observation
+from history.sources.files.folders import open_sources
+from history.sources.files.merging import merge
+
+BATCH_FACTS = 10_000
+BATCH_BYTES = 8 * 2**20
+#: A summary lists this many dead letters. All of them are stored.
+LISTED_PROBLEMS = 100
+
+#: Called with the bytes read so far, and the size of all files if that is known.
+OnProgress = Callable[[int, int | None], None]
+
+
+class Problem(NamedTuple):
+    source: str
+    line: int | None
+    reason: str
+
+
+@dataclass
+class Summary:
+    cluster: str
+    files: int = 0
+    new_events: int = 0
+    already_stored: int = 0
+    dumps: int = 0  # new ones
+    listed_nodes: int = 0
+    dead_letters: int = 0
+    problems: list[Problem] = field(default_factory=list)
+    unknowns: dict[str, int] = field(default_factory=dict)
+    refolded: bool = False
+
+
+def import_paths(
+    engine: Engine,
+    cluster: str,
+    paths: Iterable[Path | str],
+    *,
+    batch_facts: int = BATCH_FACTS,
+    on_progress: OnProgress | None = None,
+) -> Summary:
+    """Import files, recording folders and `-`. If one holds no facts, nothing is stored."""
+    done = 0
+    total: int | None = None
+
+    def on_read(size: int) -> None:
+        nonlocal done
+        done += size
+        if on_progress:
+            on_progress(done, total)
+
+    sources = open_sources(map(Path, paths), on_read)
+    sizes = [source.size for source in sources]
+    total = None if None in sizes else sum(filter(None, sizes))
+    summary = import_facts(engine, cluster, merge(sources), batch_facts=batch_facts)
+    summary.files = len(sources)
+    return summary
+
+
+def import_facts(
+    engine: Engine, cluster: str, items: Iterable[Fact | DeadLetter], *, batch_facts: int = BATCH_FACTS
+) -> Summary:
+    """Store facts that are in time order, with a `Resume` before the first event."""
+    summary = Summary(cluster)
+    with ClusterWriter(engine, cluster) as writer:
+        for facts, letters in _batches(items, batch_facts, summary):
+            writer.append(facts, dead_letters=letters)
+    tally = writer.tally
+    summary.new_events, summary.already_stored = tally.events, tally.duplicate_events
+    summary.dumps, summary.refolded = tally.observations, tally.refolded
+    summary.unknowns = dict(tally.unknowns.most_common())
+    return summary
+
+
+def _batches(
+    items: Iterable[Fact | DeadLetter], limit: int, summary: Summary
+) -> Iterator[tuple[list[Fact], list[DeadLetter]]]:
+    facts: list[Fact] = []
+    letters: list[DeadLetter] = []
+    count = size = 0
+    for item in items:
+        if isinstance(item, Event):
+            facts.append(item)
+            size += len(item.line)
+        elif isinstance(item, DeadLetter):
+            letters.append(item)
+            size += len(item.content)
+            summary.dead_letters += 1
+            if len(summary.problems) < LISTED_PROBLEMS:
+                summary.problems.append(Problem(item.source, item.line, item.reason))
+        else:
+            facts.append(item)
+            size += len(item.line) if isinstance(item, Observation) else 0
+            summary.listed_nodes += len(item.nodes) if isinstance(item, NodeList) else 0
+        count += 1
+        if count >= limit or size >= BATCH_BYTES:
+            yield facts, letters
+            facts, letters, count, size = [], [], 0, 0
+    if count:
+        yield facts, letters

@@ -1,0 +1,81 @@
+"""Tells what one JSON object is."""
+
+import msgspec
+from msgspec import Raw
+
+from history.log.facts import DeadLetter, Event, Heartbeat, NodeList, Observation, Resume
+from history.log.parsing import LATEST_NS, parse_event, parse_observation
+from history.log.text import decode
+from history.sources.files.node_list import parse_node_list
+
+#: How the scheduler starts the line of an event, and of nothing else.
+EVENT_START = b'{"type":'
+
+_DUMP_KEYS = ("partitions", "queues", "nodes", "applications", "scope")
+
+
+class Header(msgspec.Struct):
+    """The line that opens an event stream, or the start of a batch page."""
+
+    instance: str = msgspec.field(name="InstanceUUID")
+
+
+Record = Event | Observation | Header | Resume | Heartbeat | NodeList
+
+_keys = msgspec.json.Decoder(dict[str, Raw])
+_header = msgspec.json.Decoder(Header)
+_marker: msgspec.json.Decoder[Resume | Heartbeat] = msgspec.json.Decoder(Resume | Heartbeat)
+
+
+def parse_record(line: bytes) -> Record:
+    """Read a JSON object of any kind that a file may hold. Raises ValueError, with the cause."""
+    if line.startswith(EVENT_START):
+        return parse_event(line)
+    try:
+        keys = decode(_keys, line)
+    except ValueError as error:
+        raise ValueError(f"not a JSON object: {error}") from None
+    if "timestampNano" in keys:
+        return parse_event(line)
+    if "status_code" in keys or "StatusCode" in keys:
+        said = bytes(keys.get("message", keys.get("Message", b"")))[:200].decode(errors="replace")
+        raise ValueError(f"the scheduler sent an error: {said}")
+    what = "an event"
+    try:
+        if "timestamp" in keys and any(key in keys for key in _DUMP_KEYS):
+            what = "a state dump"
+            return parse_observation(line)
+        if "InstanceUUID" in keys:
+            what = "a stream's header"
+            return decode(_header, line)
+        if "fact" in keys:
+            what = "a recording's marker"
+            return _parse_marker(line)
+        if "kind" in keys and ("metadata" in keys or "items" in keys):
+            what = "a list of nodes"
+            return parse_node_list(line)
+        raise ValueError("it has no timestampNano")
+    except ValueError as error:
+        raise ValueError(f"not {what}: {error}") from None
+
+
+def read_record(source: str, number: int, line: bytes) -> tuple[Record | DeadLetter, ...]:
+    """The record, or a dead letter, or both for an event whose snapshot is broken."""
+    try:
+        record = parse_record(line)
+    except ValueError as error:
+        return (DeadLetter(source, number, str(error), line),)
+    if isinstance(record, Event) and record.state_error:
+        return record, DeadLetter(source, number, record.state_error, line)
+    return (record,)
+
+
+def _parse_marker(line: bytes) -> Resume | Heartbeat:
+    marker = decode(_marker, line)
+    if not 0 < marker.timestamp_ns < LATEST_NS:
+        raise ValueError(f"timestamp_ns {marker.timestamp_ns} is not a possible time")
+    if isinstance(marker, Resume):
+        for name, number in (("event_id", marker.event_id), ("started_ns", marker.started_ns)):
+            if not 0 <= (number or 0) < LATEST_NS:
+                raise ValueError(f"{name} {number} is out of range")
+    return marker

@@ -1,0 +1,107 @@
+"""One file or stream as a source of facts."""
+
+import io
+import itertools
+import sys
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import cast
+
+from history.errors import BadInputError
+from history.log.facts import SETTLE_NS, DeadLetter, Event, Fact, Heartbeat, Observation, Resume
+from history.log.text import storable
+from history.sources.files.content import Content, as_utf8, peek, read_chunks
+from history.sources.files.json_records import read_json
+from history.sources.files.protobuf_records import HEAD_BYTES, is_protobuf, read_protobuf
+from history.sources.files.resumes import with_resumes
+
+STANDARD_INPUT = Path("-")
+
+# A pipe cannot be read twice, so what comes before its first fact has to be held.
+_HELD_LETTERS = 100_000
+_HELD_BYTES = 64 * 2**20
+
+Item = Fact | DeadLetter
+
+
+def read_facts(name: str, chunks: Iterable[bytes]) -> Generator[Item, None, None]:
+    """The facts and dead letters in the bytes of a file of any format."""
+    content = Content(chunks)
+    head, unpacked = peek(content, HEAD_BYTES)
+    records = read_protobuf(name, unpacked) if is_protobuf(head) else read_json(name, as_utf8(unpacked))
+    yield from with_resumes(records)
+    if content.damage:
+        yield DeadLetter(name, None, content.damage, f"{name}: {content.damage}".encode())
+
+
+def place_of(item: Item) -> int:
+    """The time at which it belongs among the events, or 0 for what has none."""
+    if isinstance(item, Event | Resume | Heartbeat):
+        return item.timestamp_ns
+    return item.timestamp_ns + SETTLE_NS if isinstance(item, Observation) else 0
+
+
+class Source:
+    """Making one reads up to the first fact. A regular file is then closed until it is iterated over."""
+
+    def __init__(self, path: Path, on_read: Callable[[int], None] | None = None) -> None:
+        self.name: str = "standard input" if path == STANDARD_INPUT else storable(str(path))
+        self.size = path.stat().st_size if path != STANDARD_INPUT and path.is_file() else None
+        self.first_ns: int | None = None  # the place of its first fact, if it has one
+        self.is_stream = False  # it starts with events
+        self._path = path
+        self._on_read = on_read
+        self._first_letter: DeadLetter | None = None
+        self._started: Iterator[Item] | None = None
+        if self.size is None:
+            items = self._read(on_read)
+            self._started = itertools.chain(self._find_first_fact(items, hold=True), items)
+        else:
+            with closing(self._read(None)) as items:
+                self._find_first_fact(items, hold=False)
+
+    def __iter__(self) -> Iterator[Item]:
+        return self._started or self._read(self._on_read)
+
+    def refusal(self) -> BadInputError:
+        """Why it is of no use, given that it has no facts."""
+        letter = self._first_letter
+        if letter is None:
+            cause = (
+                "it is empty" if self.size == 0 else "it has nothing but headers, empty lists or blank space"
+            )
+        elif letter.line is None:
+            cause = letter.reason
+        else:
+            cause = f"line {letter.line}: {letter.reason}; it starts {letter.content[:40]!r}"
+        return BadInputError(f"{self.name} holds no events, state dumps or nodes: {cause}")
+
+    def _read(self, on_read: Callable[[int], None] | None) -> Generator[Item, None, None]:
+        if self._path == STANDARD_INPUT:
+            yield from read_facts(self.name, _counted(cast(io.BufferedIOBase, sys.stdin.buffer), on_read))
+        else:
+            with self._path.open("rb") as file:
+                yield from read_facts(self.name, _counted(file, on_read))
+
+    def _find_first_fact(self, items: Iterator[Item], *, hold: bool) -> list[Item]:
+        held: list[Item] = []
+        held_bytes = 0
+        for item in items:
+            if not isinstance(item, DeadLetter):
+                self.first_ns, self.is_stream = place_of(item), isinstance(item, Resume)
+                return [*held, item]
+            self._first_letter = self._first_letter or item
+            if hold:
+                if len(held) > _HELD_LETTERS or held_bytes > _HELD_BYTES:
+                    raise self.refusal()
+                held.append(item)
+                held_bytes += len(item.content)
+        return held
+
+
+def _counted(file: io.BufferedIOBase, on_read: Callable[[int], None] | None) -> Iterator[bytes]:
+    for chunk in read_chunks(file):
+        if on_read:
+            on_read(len(chunk))
+        yield chunk
