@@ -148,7 +148,7 @@ class JsonSplitter:
             elif depth and (scalar := _SCALAR_ELEMENT.match(buffer)):
                 self._emit(Kind.BROKEN, scalar.end(), "not an event: it is not a JSON object")
             elif len(buffer) > _LOOKAROUND_BYTES or not (yield from self._wait()):
-                yield from self._skip_broken("not a JSON object")
+                yield from self._skip_broken("not a JSON object", depth)
 
     def _read_array(self, depth: int) -> _Waiting[bool]:
         line = self.line
@@ -183,7 +183,7 @@ class JsonSplitter:
                 size = yield from self._scan(0, stop_at_records=False)
                 self._pieces.append(Piece(Kind.PAGE_END, head + self._take(size), line))
         except _BrokenError as error:
-            yield from self._skip_broken(str(error))
+            yield from self._skip_broken(str(error), depth)
 
     def _scan(self, at: int, *, stop_at_records: bool) -> _Waiting[int]:
         """From inside an object to just past its end, or to the bracket that opens its EventRecords."""
@@ -192,7 +192,7 @@ class JsonSplitter:
         after_bracket = at
         while closers:
             at = _end_of(_UP_TO_BRACKET, buffer, at)
-            byte = buffer[at : at + 1]
+            byte = bytes(buffer[at : at + 1])
             if byte == b'"':
                 at = yield from self._scan_string(at + 1)
                 continue
@@ -232,7 +232,7 @@ class JsonSplitter:
         if size > self._max_bytes:
             raise _BrokenError("too long")
 
-    def _skip_broken(self, problem: str) -> _Waiting[None]:
+    def _skip_broken(self, problem: str, depth: int) -> _Waiting[None]:
         """Give up what is at the buffer's start, as far as the next line or record."""
         buffer = self._buffer
         line_end = rb"\n"
@@ -248,7 +248,8 @@ class JsonSplitter:
                 size, searched = size + searched, 0
             if not (yield from self._wait()):
                 break
-        rest = len(buffer) if found is None else found.start() + (found[0] == b"}")
+        separators = (b"\n", b",") if depth else (b"\n",)
+        rest = len(buffer) if found is None else found.start() if found[0] in separators else found.end()
         if size + rest > self._max_bytes:
             data = sample or bytes(buffer[: min(rest, SAMPLE_BYTES)])
             problem = too_long(size + rest, self._max_bytes)
@@ -274,6 +275,7 @@ def _end_of(pattern: re.Pattern[bytes], buffer: bytearray, start: int) -> int:
 
 def _may_open(before: bytearray, closer: bytes, opening: bytearray) -> bool:
     """Whether an object or array here can be part of the one around it."""
+    previous = bytes(before.rstrip()[-1:])
     if closer == b"]":
-        return before.rstrip()[-1:] in (b"", b",", b"[")
-    return before.rstrip()[-1:] in (b"", b":") and not (before.endswith(b"\n") and opening == b'{"')
+        return previous in (b"", b",", b"[")
+    return previous in (b"", b":") and not (before.endswith(b"\n") and opening == b'{"')

@@ -1,28 +1,47 @@
 """From the bytes of a file to what they hold: decompressed, and text as UTF-8."""
 
 import codecs
-import gzip
 import io
 import itertools
 import json
 import lzma
 import re
 import zlib
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import zstandard
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
-CHUNK_BYTES = 2**20
 
-_GZIP = b"\x1f\x8b"
-_XZ = b"\xfd7zXZ\x00"
-_ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")  # a frame, or a skippable one
-# zstandard cannot limit one call's output, so its input comes in pieces that give 32 MB at worst.
-_ZSTD_INPUT_BYTES = 1024
+class _Frame(Protocol):
+    """The decompressor of one gzip member, xz stream or zstd frame."""
+
+    @property
+    def eof(self) -> bool: ...
+    @property
+    def unused_data(self) -> bytes: ...
+    def decompress(self, data: bytes, /) -> bytes: ...
+
+
+class _Compression(NamedTuple):
+    magic: bytes  # a pattern
+    new_frame: Callable[[], _Frame]
+    step: int  # this much input gives 32 MB at worst
+
+
+_COMPRESSIONS = (
+    _Compression(rb"\x1f\x8b", lambda: zlib.decompressobj(wbits=31), 32 * 2**10),
+    _Compression(rb"\xfd7zXZ\x00", lzma.LZMADecompressor, 4 * 2**10),
+    _Compression(
+        rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",  # a frame, or a skippable one
+        lambda: zstandard.ZstdDecompressor(max_window_size=2**31).decompressobj(),
+        2**10,
+    ),
+)
+_MAGIC_BYTES = 6
 
 
 class ChunkReader(io.RawIOBase):
@@ -53,24 +72,14 @@ class Content:
         self.damage: str | None = None
 
     def __iter__(self) -> Iterator[bytes]:
-        head, chunks = peek(self._chunks, len(_XZ))
+        head, chunks = peek(self._chunks, _MAGIC_BYTES)
+        compression = next((each for each in _COMPRESSIONS if re.match(each.magic, head)), None)
         try:
-            if head.startswith((_GZIP, _XZ)):
-                packed = io.BufferedReader(ChunkReader(chunks))
-                with gzip.open(packed) if head.startswith(_GZIP) else lzma.open(packed) as file:
-                    yield from read_chunks(file)
-            else:
-                yield from _unpack_zstd(chunks) if _ZSTD.match(head) else chunks
+            yield from _unpack(chunks, compression) if compression else chunks
         except EOFError:
             self.damage = "cut off: the compressed data ends early"
-        except (gzip.BadGzipFile, zlib.error, lzma.LZMAError, zstandard.ZstdError) as error:
+        except (zlib.error, lzma.LZMAError, zstandard.ZstdError) as error:
             self.damage = f"the compressed data is damaged, and the rest cannot be read: {error}"
-
-
-def read_chunks(file: io.BufferedIOBase) -> Iterator[bytes]:
-    # `read` would throw away what it has when it meets damage.
-    while chunk := file.read1(CHUNK_BYTES):
-        yield chunk
 
 
 def peek(chunks: Iterable[bytes], size: int) -> tuple[bytes, Iterator[bytes]]:
@@ -92,16 +101,15 @@ def as_utf8(chunks: Iterable[bytes]) -> Iterator[bytes]:
     return map(str.encode, codecs.iterdecode(itertools.chain([head], rest), encoding, "replace"))
 
 
-def _unpack_zstd(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """zstandard's own file reader takes a cut-off frame for a complete one."""
-    decompressor = zstandard.ZstdDecompressor(max_window_size=2**31)
-    frame = decompressor.decompressobj()
+def _unpack(chunks: Iterable[bytes], compression: _Compression) -> Iterator[bytes]:
+    """The libraries' file readers pass over a cut-off zstd frame, and a damaged second xz stream."""
+    frame = compression.new_frame()
     for chunk in chunks:
-        for start in range(0, len(chunk), _ZSTD_INPUT_BYTES):
-            packed = chunk[start : start + _ZSTD_INPUT_BYTES]
-            while packed:
+        for start in range(0, len(chunk), compression.step):
+            packed = chunk[start : start + compression.step]
+            while packed := packed.lstrip(b"\0") if frame.eof else packed:  # NULs may pad a frame
                 if frame.eof:
-                    frame = decompressor.decompressobj()
+                    frame = compression.new_frame()
                 if unpacked := frame.decompress(packed):
                     yield unpacked
                 packed = frame.unused_data if frame.eof else b""

@@ -20,6 +20,10 @@ class Header(msgspec.Struct):
     instance: str = msgspec.field(name="InstanceUUID")
 
 
+class BrokenDumpError(ValueError):
+    """It is meant as a state dump, and cannot be read as one."""
+
+
 Record = Event | Observation | Header | Resume | Heartbeat | NodeList
 
 _keys = msgspec.json.Decoder(dict[str, Raw])
@@ -40,11 +44,13 @@ def parse_record(line: bytes) -> Record:
     if "status_code" in keys or "StatusCode" in keys:
         said = bytes(keys.get("message", keys.get("Message", b"")))[:200].decode(errors="replace")
         raise ValueError(f"the scheduler sent an error: {said}")
+    if "timestamp" in keys and any(key in keys for key in _DUMP_KEYS):
+        try:
+            return parse_observation(line)
+        except ValueError as error:
+            raise BrokenDumpError(f"not a state dump: {error}") from None
     what = "an event"
     try:
-        if "timestamp" in keys and any(key in keys for key in _DUMP_KEYS):
-            what = "a state dump"
-            return parse_observation(line)
         if "InstanceUUID" in keys:
             what = "a stream's header"
             return decode(_header, line)

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import re
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
@@ -11,16 +12,21 @@ from typing import cast
 from history.errors import BadInputError
 from history.log.facts import SETTLE_NS, DeadLetter, Event, Fact, Heartbeat, Observation, Resume
 from history.log.text import storable
-from history.sources.files.content import Content, as_utf8, peek, read_chunks
+from history.sources.files.content import Content, as_utf8, peek
 from history.sources.files.json_records import read_json
 from history.sources.files.protobuf_records import HEAD_BYTES, is_protobuf, read_protobuf
 from history.sources.files.resumes import with_resumes
 
 STANDARD_INPUT = Path("-")
 
+_CHUNK_BYTES = 2**20
+
 # A pipe cannot be read twice, so what comes before its first fact has to be held.
 _HELD_LETTERS = 100_000
 _HELD_BYTES = 64 * 2**20
+
+# Events can be seen inside these, but those at the edges of each member would be lost.
+_ARCHIVE = re.compile(rb"(?P<zip>PK\x03\x04)|(?P<tar>.{257}ustar(?:\x0000|  \x00))", re.DOTALL)
 
 Item = Fact | DeadLetter
 
@@ -29,6 +35,8 @@ def read_facts(name: str, chunks: Iterable[bytes]) -> Generator[Item, None, None
     """The facts and dead letters in the bytes of a file of any format."""
     content = Content(chunks)
     head, unpacked = peek(content, HEAD_BYTES)
+    if archive := _ARCHIVE.match(head):
+        raise BadInputError(f"{name} is a {archive.lastgroup} archive: unpack it first")
     records = read_protobuf(name, unpacked) if is_protobuf(head) else read_json(name, as_utf8(unpacked))
     yield from with_resumes(records)
     if content.damage:
@@ -101,7 +109,7 @@ class Source:
 
 
 def _counted(file: io.BufferedIOBase, on_read: Callable[[int], None] | None) -> Iterator[bytes]:
-    for chunk in read_chunks(file):
+    while chunk := file.read1(_CHUNK_BYTES):
         if on_read:
             on_read(len(chunk))
         yield chunk
