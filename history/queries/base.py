@@ -78,7 +78,12 @@ class Result:
         except ImportError:
             raise HistoryError("to_dataframe() needs pandas: install it with `pip install pandas`") from None
         records = [tuple(row.get(name) for name in self.columns) for row in self.rows]
-        return pandas.DataFrame.from_records(records, columns=self.columns, coerce_float=True)
+        frame = pandas.DataFrame.from_records(records, columns=self.columns, coerce_float=True)
+        for name in self.columns:
+            # pandas has no type for times with several offsets, as on both sides of a change of the clocks.
+            if frame[name].dtype == object and pandas.api.types.infer_dtype(frame[name]) == "datetime":
+                frame[name] = pandas.to_datetime(frame[name], utc=True)
+        return frame
 
 
 def _describe(gap: Gap) -> str:
@@ -157,13 +162,18 @@ class Cluster:
             )
 
 
-@contextmanager
-def reading(engine: Engine, time_limit_seconds: float | None = None) -> Iterator[Connection]:
-    """A read-only transaction in which all statements see one snapshot. The limit is for each of them."""
+def transaction_settings(time_limit_seconds: float | None) -> dict[str, str]:
     # Compiling a plan over many partitions takes longer than running it.
     settings = {"jit": "off", "TimeZone": "UTC"}
     if time_limit_seconds:
-        settings["statement_timeout"] = str(max(1, min(round(time_limit_seconds * 1000), 2**31 - 1)))
+        settings["statement_timeout"] = str(round(max(1, min(time_limit_seconds * 1000, 2**31 - 1))))
+    return settings
+
+
+@contextmanager
+def reading(engine: Engine, time_limit_seconds: float | None = None) -> Iterator[Connection]:
+    """A read-only transaction in which all statements see one snapshot. The limit is for each of them."""
+    settings = transaction_settings(time_limit_seconds)
     try:
         with engine.connect() as connection:
             connection.execution_options(isolation_level="REPEATABLE READ", postgresql_readonly=True)

@@ -1,6 +1,7 @@
 """From the scheduler's millicores, bytes and nanoseconds to what people read."""
 
 from decimal import Decimal
+from functools import lru_cache
 from typing import NamedTuple
 
 from history.times import HOUR, SECOND
@@ -8,6 +9,8 @@ from si_events.names import EPHEMERAL_STORAGE, HUGEPAGES_PREFIX, MEMORY, VCORE
 
 #: Decimal places of an amount. A millicore for a millisecond, 3e-10 core-hours, still shows.
 PLACES = 12
+
+_ZERO = Decimal(0)
 
 
 class Unit(NamedTuple):
@@ -21,6 +24,7 @@ GIBIBYTES = Unit("GiB", "GiB-hours", 2**30)
 UNITS = Unit("units", "unit-hours", 1)
 
 
+@lru_cache(maxsize=1024)
 def unit_of(resource: str) -> Unit:
     if resource == VCORE:
         return CORES
@@ -31,6 +35,8 @@ def unit_of(resource: str) -> Unit:
 
 def ratio(numerator: int, denominator: int, places: int = PLACES) -> Decimal:
     """The quotient rounded once, half up, without trailing zeros, whatever the caller's decimal context."""
+    if not numerator:
+        return _ZERO
     digits = (2 * numerator * 10**places + denominator) // (2 * denominator)
     while places and digits % 10 == 0:
         digits, places = digits // 10, places - 1

@@ -1,0 +1,1 @@
+"""The parts that usage and the reports are built from."""

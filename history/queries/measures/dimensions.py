@@ -1,0 +1,207 @@
+"""What figures are grouped and filtered by."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Select,
+    Subquery,
+    Table,
+    Text,
+    case,
+    cast,
+    func,
+    literal,
+    null,
+    or_,
+    select,
+)
+from sqlalchemy.dialects.postgresql import ARRAY
+
+from history.db import schema
+from history.db.holdings import KEY_COLUMNS
+from history.errors import BadInputError
+from history.queries.base import Cluster, check_text, choose, select_clusters
+from si_events.names import LABEL_PREFIX
+
+Filters = Mapping[str, Sequence[str]]
+Key = tuple[str | None, ...]
+
+#: The column of `holdings` behind each dimension.
+_COLUMNS = {
+    "partition": "partition_id",
+    "queue": "queue",
+    "user": "user_name",
+    "group": "group_name",
+    "application": "application",
+    "node": "node",
+    "instance_type": "instance_type",
+    "namespace": "namespace",
+    "kind": "kind",
+}
+#: Beside these, `label:KEY` is a dimension for every KEY.
+DIMENSIONS = ("cluster", *_COLUMNS)
+KINDS = ("pod", "placeholder")
+LABEL = "label:"
+
+#: The dimensions whose filters take ids as well as names, with their tables and id columns.
+_OBJECTS = {
+    "partition": (schema.partitions, "partition_id"),
+    "queue": (schema.queues, "queue_id"),
+    "application": (schema.applications, "app_id"),
+    "node": (schema.nodes, "node_id"),
+}
+_ULID_LENGTH = 26
+_DEEPEST = 1000
+
+
+def label_filters(pairs: Iterable[str]) -> dict[str, list[str]]:
+    """The filters that texts such as `team=ml` stand for."""
+    filters: dict[str, list[str]] = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not key or not equals:
+            raise BadInputError(f"cannot read {pair!r} as a label: write it as KEY=VALUE")
+        filters.setdefault(LABEL + key, []).append(value)
+    return filters
+
+
+def words(given: str | Iterable[str]) -> tuple[str, ...]:
+    """The distinct words of a text, or of several, that commas separate."""
+    texts = [given] if isinstance(given, str) else given
+    return tuple(dict.fromkeys(filter(None, (word.strip() for text in texts for word in text.split(",")))))
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Dimensions to group by, and filters. A row must match one value of every filter."""
+
+    by: tuple[str, ...] = ()
+    filters: Filters = field(default_factory=dict)
+    depth: int | None = None
+
+    @classmethod
+    def of(
+        cls,
+        by: str | Iterable[str],
+        filters: Filters | None = None,
+        depth: int | None = None,
+        choices: Sequence[str] = (*DIMENSIONS, f"{LABEL}KEY"),
+    ) -> "Grouping":
+        """What a user asked for, checked."""
+        dimensions = words(by)
+        given = {
+            name: [values] if isinstance(values, str) else list(values)
+            for name, values in (filters or {}).items()
+            if values
+        }
+        for name in (*dimensions, *given):
+            check_text(dimension=name, filter=given.get(name))
+            if not (name.startswith(LABEL) and name != LABEL and f"{LABEL}KEY" in choices):
+                choose("dimension", name, choices)
+        for kind in given.get("kind", ()):
+            choose("kind", kind, KINDS)
+        if depth is not None and depth < 1:
+            raise BadInputError(f"the depth is {depth}: use 1 for root, 2 for its children, and so on")
+        if depth is not None and "queue" not in dimensions:
+            raise BadInputError("a depth shortens queue paths, so it needs the dimension queue")
+        return cls(dimensions, given, depth and min(depth, _DEEPEST))
+
+    def clusters(self, connection: Connection, name: str | None) -> list[Cluster]:
+        """The clusters that both the name and the filters allow."""
+        clusters = select_clusters(connection, name)
+        if wanted := self.filters.get("cluster"):
+            allowed = [cluster for other in wanted for cluster in select_clusters(connection, other)]
+            return [cluster for cluster in clusters if cluster in allowed]
+        return clusters
+
+    def also_by(self, dimension: str) -> "Grouping":
+        """The same, with one more value at the end of each key."""
+        return replace(self, by=(*self.by, dimension))
+
+
+class Scope:
+    """A grouping in one cluster, as SQL."""
+
+    def __init__(self, connection: Connection, cluster: Cluster, grouping: Grouping) -> None:
+        self.connection, self.cluster, self.grouping = connection, cluster, grouping
+        self._partitions: dict[str, str] = {}
+        if "partition" in (*grouping.by, *grouping.filters):
+            table = schema.partitions
+            names = select(table.c.id, table.c.name).where(table.c.cluster_id == cluster.id)
+            self._partitions = {row.id: row.name for row in connection.execute(names) if row.name is not None}
+        self._ids = {
+            name: ids
+            for name, values in grouping.filters.items()
+            if name in _OBJECTS and (ids := resolve_ids(connection, cluster, _OBJECTS[name][0], values))
+        }
+
+    def beyond_rollups(self) -> list[str]:
+        """What this scope asks for that the rollups do not keep."""
+        used = dict.fromkeys((*self.grouping.by, *self.grouping.filters))
+        missing = [name for name in used if name != "cluster" and _COLUMNS.get(name) not in KEY_COLUMNS]
+        return [*missing, "queue id"] if "queue" in self._ids else missing
+
+    def keyed(self, rows: Select[Any]) -> tuple[Subquery, list[ColumnElement[Any]]]:
+        """The matching rows of a query whose columns are named as those of `holdings`, and their keys."""
+        source = rows.subquery()
+        keys = [self._key(source, name).label(f"key_{index}") for index, name in enumerate(self.grouping.by)]
+        matches = [self._matches(source, name) for name in self.grouping.filters if name != "cluster"]
+        keyed = select(source, *keys).where(*matches).subquery()
+        return keyed, [keyed.c[key.name] for key in keys]
+
+    def _key(self, source: Subquery, name: str) -> ColumnElement[Any]:
+        if name == "queue" and self.grouping.depth:
+            parts = func.string_to_array(source.c.queue, ".", type_=ARRAY(Text))
+            return func.array_to_string(parts[1 : self.grouping.depth], ".")
+        return self._value(source, name)
+
+    def _value(self, source: Subquery, name: str) -> ColumnElement[Any]:
+        if name == "cluster":
+            return literal(self.cluster.name, Text)
+        if name == "partition":
+            names = self._partitions
+            return case(names, value=source.c.partition_id) if names else cast(null(), Text)
+        if name.startswith(LABEL):
+            return source.c.tags.op("->>", return_type=Text)(literal(LABEL_PREFIX + name[len(LABEL) :], Text))
+        return source.c[_COLUMNS[name]]
+
+    def _matches(self, source: Subquery, name: str) -> ColumnElement[bool]:
+        value, wanted = self._value(source, name), self.grouping.filters[name]
+        tests: list[ColumnElement[bool]] = [value.in_(wanted)]
+        if name == "queue":
+            tests += [func.starts_with(value, f"{path}.") for path in wanted]
+        if ids := self._ids.get(name):
+            if name == "queue":
+                ids = self._subtrees(ids)
+            tests.append(source.c[_OBJECTS[name][1]].in_(ids))
+        return or_(*tests)
+
+    def _subtrees(self, ids: list[str]) -> list[str]:
+        queues = schema.queues
+        children = select(queues.c.id).where(queues.c.cluster_id == self.cluster.id)
+        found, level = set(ids), set(ids)
+        while level := set(self.connection.scalars(children.where(queues.c.parent_id.in_(level)))) - found:
+            found |= level
+        return sorted(found)
+
+
+def resolve_ids(connection: Connection, cluster: Cluster, table: Table, values: Iterable[str]) -> list[str]:
+    """The objects of a table that have any of these texts as their id or as an alias."""
+    ids = [value.upper() for value in values if len(value) == _ULID_LENGTH]
+    if not ids:
+        return []
+    aliases = schema.aliases
+    ids += connection.scalars(
+        select(aliases.c.id).where(aliases.c.cluster_id == cluster.id, aliases.c.alias.in_(ids))
+    ).all()
+    query = select(table.c.id).where(table.c.cluster_id == cluster.id, table.c.id.in_(ids))
+    return list(connection.scalars(query))
+
+
+def in_order(key: Iterable[str | None]) -> list[tuple[bool, str]]:
+    """Sorts keys by their values, the unknown last."""
+    return [(value is None, value or "") for value in key]

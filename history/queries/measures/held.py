@@ -1,0 +1,135 @@
+"""What pods held: from the rollups for whole buckets, and from the pods themselves at the edges."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+from sqlalchemy import BigInteger, Select, and_, any_, func, literal, select, union_all
+from sqlalchemy.dialects.postgresql import ARRAY
+
+from history.db.holdings import KEY_COLUMNS, holdings
+from history.db.schema import DAY_NS, GRAINS_NS, pods, usage_keys, usage_rollups
+from history.queries.base import Cluster, Window
+from history.queries.measures.dimensions import Scope
+from history.queries.measures.integrals import Sums, add, integrate
+from history.queries.measures.timeline import period_of
+
+Ranges = list[tuple[int, int]]
+
+#: With more separate edges than this, one pass over all the pods is quicker than a query for each.
+_MOST_SCANS = 8
+
+
+def held_in(cluster: Cluster, window: Window) -> Select[Any]:
+    """`holdings` of one cluster."""
+    return holdings(window.start_ns, window.end_ns).where(pods.c.cluster_id == cluster.id)
+
+
+def described_pods(cluster: Cluster, *columns: Any) -> Select[Any]:
+    """Each row of an application's pod, whether it ran or not, with the dimensions of `holdings`."""
+    held = holdings(0, 0)
+    dimensions = [column for name, column in held.selected_columns.items() if not name.endswith("_ns")]
+    return (
+        select(*dimensions, *columns)
+        .select_from(*held.get_final_froms())
+        .where(pods.c.cluster_id == cluster.id)
+    )
+
+
+def add_held(
+    scope: Scope, edges: Sequence[int], resources: Sequence[str], sums: Sums, *, plain: bool = False
+) -> None:
+    """Add a cluster's usage between the edges to `sums`. `plain` leaves the rollups alone."""
+    cluster = scope.cluster
+    window = cluster.observed(Window(edges[0], edges[-1]))
+    if window.empty:
+        return
+    whole: Ranges = [(window.start_ns, window.end_ns)]
+    if (missing := scope.beyond_rollups()) or plain:
+        scans, question = whole, f"usage by {' and '.join(missing) or 'pod'}"
+    else:
+        question = "usage with a boundary that is not on a quarter of an hour"
+        buckets, scans = _cover(cluster, window, edges)
+        if len(scans) > _MOST_SCANS and window.start_ns >= cluster.pods_from_ns:
+            scans = whole
+        elif buckets:
+            _add_rollups(scope, buckets, window, edges, resources, sums)
+    for start_ns, end_ns in scans:
+        cluster.require("pods", start_ns, question)
+        integrate(scope, held_in(cluster, Window(start_ns, end_ns)), edges, resources, sums)
+
+
+def _cover(cluster: Cluster, window: Window, edges: Sequence[int]) -> tuple[dict[int, Ranges], Ranges]:
+    """Tile each period with the coarsest buckets. Returns their ranges by grain, and what is left over."""
+    buckets: dict[int, Ranges] = {}
+    scans: Ranges = []
+
+    def tile(start_ns: int, end_ns: int, grains: Sequence[int]) -> None:
+        if start_ns >= end_ns:
+            return
+        if not grains:
+            _extend(scans, max(start_ns, rolled.start_ns), min(end_ns, rolled.end_ns))
+            return
+        *finer, grain = grains
+        low, high = start_ns + -start_ns % grain, end_ns - end_ns % grain
+        if low >= high:
+            tile(start_ns, end_ns, finer)
+            return
+        tile(start_ns, low, finer)
+        _extend(buckets.setdefault(grain, []), low, high)
+        tile(high, end_ns, finer)
+
+    rolled = window.within(window.start_ns, cluster.rolled_until_ns)
+    if not rolled.empty:
+        cuts = [rolled.start_ns, *(ns for ns in edges if rolled.start_ns < ns < rolled.end_ns), rolled.end_ns]
+        # The rollups hold nothing beyond these two moments, so the buckets around them can be taken whole.
+        if cuts[0] == cluster.first_ns:
+            cuts[0] -= cuts[0] % DAY_NS
+        if cuts[-1] == cluster.rolled_until_ns:
+            cuts[-1] += -cuts[-1] % DAY_NS
+        for start_ns, end_ns in pairwise(cuts):
+            tile(start_ns, end_ns, GRAINS_NS)
+    _extend(scans, rolled.end_ns, window.end_ns)
+    return buckets, scans
+
+
+def _extend(ranges: Ranges, start_ns: int, end_ns: int) -> None:
+    if start_ns >= end_ns:
+        return
+    if ranges and ranges[-1][1] == start_ns:
+        start_ns = ranges.pop()[0]
+    ranges.append((start_ns, end_ns))
+
+
+def _add_rollups(
+    scope: Scope,
+    buckets: dict[int, Ranges],
+    window: Window,
+    edges: Sequence[int],
+    resources: Sequence[str],
+    sums: Sums,
+) -> None:
+    chosen = union_all(*(_buckets(scope.cluster, *item, resources) for item in buckets.items())).subquery()
+    same_key = and_(usage_keys.c.cluster_id == scope.cluster.id, usage_keys.c.key_id == chosen.c.key_id)
+    rows, keys = scope.keyed(
+        select(chosen, *(usage_keys.c[name] for name in KEY_COLUMNS)).join(usage_keys, same_key)
+    )
+    period = period_of(func.greatest(rows.c.bucket_ns, window.start_ns), edges).label("period")
+    cell = [period, rows.c.resource, *keys]
+    query = select(func.sum(rows.c.amount), func.sum(rows.c.estimated_amount), *cell).group_by(*cell)
+    for row in scope.connection.execute(query).all():
+        add(sums, (row[2], row[4:], row[3]), int(row[0]), int(row[1]))
+
+
+def _buckets(cluster: Cluster, grain: int, ranges: Ranges, resources: Sequence[str]) -> Select[Any]:
+    rollups = usage_rollups.c
+    query = select(
+        rollups.bucket_ns, rollups.key_id, rollups.resource, rollups.amount, rollups.estimated_amount
+    )
+    query = query.where(rollups.cluster_id == cluster.id, rollups.grain_ns == grain)
+    if resources:
+        query = query.where(rollups.resource.in_(resources))
+    if len(ranges) == 1:
+        return query.where(rollups.bucket_ns >= ranges[0][0], rollups.bucket_ns < ranges[0][1])
+    starts = [ns for start_ns, end_ns in ranges for ns in range(start_ns, end_ns, grain)]
+    return query.where(rollups.bucket_ns == any_(literal(starts, ARRAY(BigInteger))))

@@ -1,0 +1,82 @@
+"""A window cut into periods."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timezone, tzinfo
+
+from sqlalchemy import BigInteger, ColumnElement, func, literal
+from sqlalchemy.dialects.postgresql import ARRAY
+
+from history import times
+from history.queries.base import EARLIEST_NS, LATEST_NS, Cluster, Row, Window
+
+
+class Timeline:
+    """Period `i` is [edges[i], edges[i + 1]). Without a step there is one period."""
+
+    def __init__(
+        self, clusters: Sequence[Cluster], window: Window, step: str | None = None, zone: tzinfo = UTC
+    ) -> None:
+        seen = [cluster for cluster in clusters if cluster.observed_ns]
+        start_ns, end_ns = window.start_ns, window.end_ns
+        if start_ns == EARLIEST_NS:
+            start_ns = min((cluster.first_ns for cluster in seen), default=end_ns)
+        if end_ns == LATEST_NS:
+            # One more, so that what happened at the last moment is inside.
+            end_ns = max((cluster.observed_ns + 1 for cluster in seen), default=start_ns)
+        self.window = Window(start_ns, max(start_ns, end_ns))
+        self.edges = (step and times.periods(start_ns, end_ns, step, zone)) or [start_ns, self.window.end_ns]
+        self.columns = ["period_start"] if step else []
+        self._step, self._zone = step, zone
+        self._labels: dict[int, Row] = {}
+
+    def label(self, period: int) -> Row:
+        """The cells that name a period. A partial first period is named as the whole one is."""
+        if not self._step:
+            return {}
+        if period not in self._labels:
+            ns = self.edges[period] if period else times.period_start(self.edges[0], self._step, self._zone)
+            self._labels[period] = {"period_start": self.local(ns)}
+        return self._labels[period]
+
+    def local(self, ns: int) -> datetime:
+        # A fixed offset, because Python holds the two 01:30s of a zone's longest night to be equal.
+        moment = times.to_datetime(ns).astimezone(self._zone)
+        offset = moment.utcoffset()
+        return moment.astimezone(timezone(offset) if offset else UTC)
+
+    def period_at(self, ns: int) -> int:
+        return bisect_right(self.edges, ns) - 1
+
+    def pieces(self, from_ns: int, until_ns: int) -> Iterator[tuple[int, int, int]]:
+        """(period, from_ns, until_ns) for each part of a span that lies inside the timeline."""
+        period = self.period_at(from_ns)
+        while from_ns < until_ns:
+            end_ns = min(until_ns, self.edges[period + 1])
+            yield period, from_ns, end_ns
+            period, from_ns = period + 1, end_ns
+
+
+def period_of(ns: ColumnElement[int], edges: Sequence[int]) -> ColumnElement[int]:
+    """`Timeline.period_at` in SQL."""
+    return func.width_bucket(ns, literal(list(edges), ARRAY(BigInteger))) - 1
+
+
+def coverage_notes(clusters: Sequence[Cluster], window: Window) -> list[str]:
+    """Says where a window reaches beyond what was observed, so that part of a month is not billed as all."""
+    if not clusters:
+        return ["Nothing is stored yet: run `yk-history import` or `yk-history ingest` first."]
+    notes = []
+    for cluster in clusters:
+        if not cluster.observed_ns:
+            notes.append(f"Cluster {cluster.name} has no history yet.")
+        elif (
+            EARLIEST_NS < window.start_ns < cluster.first_ns
+            or any(cluster.observed_ns < ns < LATEST_NS for ns in (window.start_ns, window.end_ns))
+            or window.end_ns <= cluster.first_ns
+        ):
+            first, last = (
+                times.format_time(ns - ns % times.SECOND) for ns in (cluster.first_ns, cluster.observed_ns)
+            )
+            notes.append(f"Cluster {cluster.name} was observed only from {first} to {last}.")
+    return notes

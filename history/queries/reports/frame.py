@@ -1,0 +1,100 @@
+"""What every report starts from."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import tzinfo
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Select, Table, and_, case, func, select
+
+from history.db.schema import pods
+from history.queries.base import Cluster, Result, Row, Window, gaps_touching
+from history.queries.measures.dimensions import Filters, Grouping, Scope
+from history.queries.measures.timeline import Timeline, coverage_notes
+from history.times import format_time
+
+
+class Frame:
+    """A report's clusters and periods. An open window starts where `prune` has left the pods."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        name: str,
+        grouping: Grouping,
+        cluster: str | None,
+        from_ns: int | None,
+        to_ns: int | None,
+        step: str | None,
+        zone: tzinfo,
+    ) -> None:
+        self.connection, self.grouping = connection, grouping
+        self.clusters = grouping.clusters(connection, cluster)
+        window = Window.of(from_ns, to_ns)
+        self.notes = coverage_notes(self.clusters, window)
+        cutoff_ns = max((c.pods_from_ns for c in self.clusters if c.pods_from_ns > c.first_ns), default=0)
+        if from_ns is None and 0 < cutoff_ns < window.end_ns:
+            window = Window(cutoff_ns, window.end_ns)
+            self.notes.append(f"The report starts at {format_time(cutoff_ns)}: earlier pods were pruned.")
+        for each in self.clusters:
+            if not each.observed(window).empty:
+                each.require("pods", window.start_ns, f"the report {name}")
+        self.window = window
+        self.timeline = Timeline(self.clusters, window, step, zone)
+
+    def scopes(self) -> Iterator[Scope]:
+        return (Scope(self.connection, cluster, self.grouping) for cluster in self.clusters)
+
+    def result(self, columns: Sequence[str], rows: list[Row]) -> Result:
+        gaps = gaps_touching(self.connection, self.clusters, self.window)
+        return Result([*self.timeline.columns, *columns], rows, self.notes, gaps)
+
+
+def with_filters(filters: Filters | None, **more: str | Sequence[str] | None) -> Filters:
+    """The filters, and those that were given as keywords."""
+    given = {name: [value] if isinstance(value, str) else value for name, value in more.items() if value}
+    return {**(filters or {}), **given}
+
+
+def version_spans(objects: Table, versions: Table, cluster: Cluster, window: Window) -> Select[Any]:
+    """Each version of each object, over the part of the window in which it was in force."""
+    alive = and_(
+        objects.c.cluster_id == cluster.id,
+        objects.c.start_ns < window.end_ns,
+        func.coalesce(objects.c.end_ns, window.end_ns) > window.start_ns,
+    )
+    later = func.min(versions.c.from_ns).over(
+        partition_by=versions.c.id, order_by=versions.c.version.desc(), rows=(None, -1)
+    )
+    is_first = versions.c.version == func.min(versions.c.version).over(partition_by=versions.c.id)
+    since = case((is_first, objects.c.start_ns), else_=versions.c.from_ns)
+    spans = (
+        select(
+            *(column for column in versions.c if column.name != "from_ns"),
+            func.greatest(since, objects.c.start_ns, window.start_ns).label("from_ns"),
+            func.least(later, objects.c.end_ns, window.end_ns).label("until_ns"),
+        )
+        .join(objects, and_(objects.c.cluster_id == versions.c.cluster_id, objects.c.id == versions.c.id))
+        .where(alive)
+        .subquery()
+    )
+    return select(spans).where(spans.c.from_ns < spans.c.until_ns)
+
+
+def touching(window: Window) -> ColumnElement[bool]:
+    """Lets partitions and indexes pass over the pods that have nothing to do with a window."""
+    return and_(pods.c.closed_ns >= window.start_ns, pods.c.first_ns < window.end_ns)
+
+
+def merged(windows: Iterable[Window]) -> list[Window]:
+    """The same moments as windows that do not overlap, in order."""
+    result: list[Window] = []
+    for window in sorted(windows, key=lambda window: window.start_ns):
+        if result and window.start_ns <= result[-1].end_ns:
+            result[-1] = Window(result[-1].start_ns, max(result[-1].end_ns, window.end_ns))
+        else:
+            result.append(window)
+    return result
+
+
+def covered_ns(windows: Iterable[Window]) -> int:
+    return sum(window.end_ns - window.start_ns for window in merged(windows))

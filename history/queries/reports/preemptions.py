@@ -1,0 +1,99 @@
+"""Who lost how much work to whom."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import UTC, tzinfo
+
+from sqlalchemy import Connection, Executable, Numeric, and_, cast, distinct, func, select, true
+
+from history.db.schema import applications, pods, shapes
+from history.queries import units
+from history.queries.base import Result, check_text
+from history.queries.measures.dimensions import Filters, Grouping, Key, Scope, in_order, words
+from history.queries.measures.held import described_pods
+from history.queries.measures.timeline import Timeline, period_of
+from history.queries.reports.frame import Frame, touching
+
+_preemptors = applications.alias("preemptors")
+#: The dimensions that are given for the preemptor too. The scheduler's message names two of them.
+_PREEMPTOR = {
+    "queue": func.coalesce(_preemptors.c.queue, pods.c.preemption["queue"].astext),
+    "user": _preemptors.c.user_name,
+    "group": _preemptors.c.groups[1],
+    "application": func.coalesce(_preemptors.c.name, pods.c.preemption["application"].astext),
+}
+
+
+def preemptions(
+    connection: Connection,
+    *,
+    cluster: str | None = None,
+    by: str | Sequence[str] = ("queue", "user", "application"),
+    filters: Filters | None = None,
+    resources: str | Sequence[str] = (),
+    from_ns: int | None = None,
+    to_ns: int | None = None,
+    step: str | None = None,
+    zone: tzinfo = UTC,
+) -> Result:
+    """The pods that preemption ended in the window. `lost_amount` is all that they had used by then.
+
+    The filters choose among the victims.
+    """
+    resources = words(resources)
+    check_text(resource=resources)
+    frame = Frame(connection, "preemptions", Grouping.of(by, filters), cluster, from_ns, to_ns, step, zone)
+    twins = [name for name in frame.grouping.by if name in _PREEMPTOR]
+    sums: dict[tuple[int, Key, str], list[int]] = defaultdict(lambda: [0, 0, 0])
+    for scope in frame.scopes():
+        for row in connection.execute(_losses(scope, frame.timeline, twins, resources)):
+            total = sums[row[3], row[5:], row[4]]
+            total[:] = (before + int(more or 0) for before, more in zip(total, row[:3], strict=True))
+    names = [*frame.grouping.by, *(f"preemptor_{name}" for name in twins)]
+    rows = []
+    for period, key, resource in sorted(sums, key=lambda cell: (cell[0], in_order(cell[1]), cell[2])):
+        count, lost, estimated = sums[period, key, resource]
+        rows.append(
+            frame.timeline.label(period)
+            | dict(zip(names, key, strict=True))
+            | {
+                "resource": resource,
+                "unit": units.unit_of(resource).usage,
+                "pods": count,
+                "lost_amount": units.hours(resource, lost),
+                "estimated_amount": units.hours(resource, estimated),
+            }
+        )
+    return frame.result([*names, "resource", "unit", "pods", "lost_amount", "estimated_amount"], rows)
+
+
+def _losses(scope: Scope, timeline: Timeline, twins: Sequence[str], resources: Sequence[str]) -> Executable:
+    window, pod = timeline.window, pods.c
+    victims = (
+        described_pods(
+            scope.cluster,
+            pod.end_ns,
+            func.greatest(pod.until_ns - pod.from_ns, 0).label("held_ns"),
+            *(_PREEMPTOR[name].label(f"preemptor_{name}") for name in twins),
+        )
+        .outerjoin(
+            _preemptors,
+            and_(_preemptors.c.cluster_id == pod.cluster_id, _preemptors.c.id == pod.preemptor_id),
+        )
+        .where(touching(window), pod.end_reason == "preempted")
+        .where(pod.end_ns >= window.start_ns, pod.end_ns < window.end_ns)
+    )
+    rows, keys = scope.keyed(victims)
+    entry = func.jsonb_each_text(shapes.c.resources).table_valued("key", "value")
+    size = cast(entry.c.value, Numeric)
+    period = period_of(rows.c.end_ns, timeline.edges).label("period")
+    cell = [period, entry.c.key, *keys, *(rows.c[f"preemptor_{name}"] for name in twins)]
+    lost = func.sum(size * rows.c.held_ns)
+    return (
+        select(func.count(distinct(rows.c.pod_id)), lost, lost.filter(rows.c.estimated), *cell)
+        .select_from(rows)
+        .join(shapes, and_(shapes.c.cluster_id == rows.c.cluster_id, shapes.c.shape_id == rows.c.shape_id))
+        .join(entry, true())
+        .where(size != 0, entry.c.key.in_(resources) if resources else true())
+        .group_by(*cell)
+    )

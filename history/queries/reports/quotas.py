@@ -1,0 +1,226 @@
+"""Each queue's use against its guarantee and its maximum."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, tzinfo
+from decimal import Decimal
+from typing import Any
+
+from sqlalchemy import BigInteger, Connection, and_, cast, func, select, true
+from sqlalchemy.dialects.postgresql import JSONB
+from sqlalchemy.sql import column
+
+from history.db.schema import partitions, pods, queue_versions, queues
+from history.errors import NotFoundError
+from history.queries import units
+from history.queries.base import Result, Row, Window, check_text
+from history.queries.measures.dimensions import Filters, Grouping, Scope, in_order, resolve_ids, words
+from history.queries.measures.held import described_pods, held_in
+from history.queries.measures.levels import changes, levels
+from history.queries.measures.timeline import Timeline
+from history.queries.reports.frame import Frame, merged, touching, version_spans, with_filters
+
+_COLUMNS = (
+    *("cluster", "partition", "queue", "queue_id", "resource", "unit", "mean_used", "peak_used"),
+    *("guaranteed", "maximum", "seconds_over_guarantee", "seconds_at_limit", "seconds_blocked", "seconds"),
+)
+
+
+@dataclass(slots=True)
+class _Piece:
+    """A queue's use of a resource over a span in which neither the period nor the limits change."""
+
+    period: int
+    from_ns: int
+    until_ns: int
+    guaranteed: int | None
+    maximum: int | None
+    used: int = 0
+    peak: int = 0
+    over_ns: int = 0
+    full_ns: int = 0
+
+
+def quotas(
+    connection: Connection,
+    *,
+    cluster: str | None = None,
+    filters: Filters | None = None,
+    partition: str | Sequence[str] | None = None,
+    queue: str | Sequence[str] | None = None,
+    queue_id: str | None = None,
+    resources: str | Sequence[str] = (),
+    from_ns: int | None = None,
+    to_ns: int | None = None,
+    step: str | None = None,
+    zone: tzinfo = UTC,
+) -> Result:
+    """A row for each period, queue and limited resource. A queue's use includes that of those below it.
+
+    `queue` takes a subtree and `queue_id` one queue. A queue that is named has rows for all that it used.
+    `guaranteed` and `maximum` are those in force at the period's end.
+    """
+    filters = with_filters(filters, partition=partition, queue=queue_id or queue)
+    grouping, resources = (
+        Grouping.of((), filters, choices=("cluster", "partition", "queue")),
+        words(resources),
+    )
+    check_text(resource=resources)
+    frame = Frame(connection, "quotas", grouping, cluster, from_ns, to_ns, step, zone)
+    if queue_id and not any(resolve_ids(connection, each, queues, [queue_id]) for each in frame.clusters):
+        raise NotFoundError(f"no queue has the id {queue_id!r}: `yk-history queues` lists them")
+    rows: list[tuple[int, Row]] = []
+    for scope in frame.scopes():
+        if not (window := scope.cluster.observed(frame.timeline.window)).empty:
+            tree = _Tree(scope, window, frame.timeline, resources, subtrees=not queue_id)
+            rows += tree.rows()
+            if tree.undescribed:
+                frame.notes.append(
+                    f"The limits of {tree.undescribed} queue(s) of {scope.cluster.name} were never seen."
+                )
+    if frame.clusters and not rows:
+        frame.notes.append("No queue that matches had a guarantee or a maximum in this window.")
+    return frame.result(_COLUMNS, [row for _, row in sorted(rows, key=lambda each: each[0])])
+
+
+class _Tree:
+    """The chosen queues of one cluster."""
+
+    def __init__(
+        self, scope: Scope, window: Window, timeline: Timeline, resources: Sequence[str], *, subtrees: bool
+    ) -> None:
+        self._scope, self._window, self._timeline, self._resources = scope, window, timeline, resources
+        connection, cluster = scope.connection, scope.cluster
+        same_partition = and_(partitions.c.cluster_id == cluster.id, partitions.c.id == queues.c.partition_id)
+        listed, _ = scope.keyed(
+            select(queues.c.id.label("queue_id"), queues.c.path.label("queue"), partitions.c.name)
+            .add_columns(queues.c.parent_id, queues.c.partition_id, queues.c.start_ns)
+            .outerjoin(partitions, same_partition)
+            .where(queues.c.cluster_id == cluster.id)
+        )
+        self._queues = {row.queue_id: row for row in connection.execute(select(listed))}
+        asked = scope.grouping.filters.get("queue", ())
+        self._named = {id for id, row in self._queues.items() if row.queue in asked}
+        self._named.update(resolve_ids(connection, cluster, queues, asked))
+        spans = version_spans(queues, queue_versions, cluster, window).subquery()
+        self._versions: dict[str, list[Any]] = defaultdict(list)
+        for span in connection.execute(select(spans).order_by(spans.c.from_ns)):
+            if span.id in self._queues and (subtrees or span.id in self._named):
+                self._versions[span.id].append(span)
+        self._pieces: dict[tuple[str, str], list[_Piece]] = {}
+        unlimited = set(self._versions)
+        for id, versions in self._versions.items():
+            for version in versions:
+                for resource in {**(version.guaranteed_resource or {}), **(version.max_resource or {})}:
+                    self._watch(id, resource)
+                    unlimited.discard(id)
+        self.undescribed = sum(not any(each.described for each in self._versions[id]) for id in unlimited)
+
+    def rows(self) -> Iterator[tuple[int, Row]]:
+        if not self._pieces and not self._named:
+            return
+        self._measure()
+        blocked_ns = self._blocked_ns()
+        for id, resource in sorted(self._pieces, key=self._place):
+            queue, periods = self._queues[id], defaultdict(list)
+            names = {"cluster": self._scope.cluster.name, "partition": queue.name, "queue": queue.queue}
+            names |= {"queue_id": id, "resource": resource, "unit": units.unit_of(resource).size}
+            for piece in self._pieces[id, resource]:
+                periods[piece.period].append(piece)
+            for period, pieces in periods.items():
+                figures = _figures(resource, pieces, blocked_ns[id, period])
+                yield period, self._timeline.label(period) | names | figures
+
+    def _place(self, gauge: tuple[str, str]) -> tuple[Any, ...]:
+        queue = self._queues[gauge[0]]
+        return in_order([queue.name]), queue.queue.split("."), queue.start_ns, gauge
+
+    def _watch(self, id: str, resource: str) -> None:
+        if (id, resource) not in self._pieces and (not self._resources or resource in self._resources):
+            self._pieces[id, resource] = [
+                _Piece(
+                    *piece,
+                    (span.guaranteed_resource or {}).get(resource),
+                    (span.max_resource or {}).get(resource),
+                )
+                for span in self._versions[id]
+                for piece in self._timeline.pieces(span.from_ns, span.until_ns)
+            ]
+
+    def _upward(self, id: str | None) -> Iterator[str]:
+        """A queue and those above it, as far as they are reported on."""
+        while id in self._queues:
+            if id in self._versions:
+                yield id
+            id = self._queues[id].parent_id
+
+    def _gauges(self, key: tuple[Any, ...], resource: str) -> Iterable[tuple[str, str]]:
+        for id in self._upward(key[0]):
+            if id in self._named:
+                self._watch(id, resource)
+            if (id, resource) in self._pieces:
+                yield id, resource
+
+    def _measure(self) -> None:
+        scope = self._scope
+        held, _ = scope.keyed(held_in(scope.cluster, self._window))
+        stream = changes(scope.connection, scope.cluster, held, [held.c.queue_id], self._gauges)
+        places: dict[tuple[str, str], int] = defaultdict(int)
+        for gauge, from_ns, until_ns, level in levels(stream):
+            pieces, place = self._pieces[gauge], places[gauge]
+            while place < len(pieces) and (piece := pieces[place]).from_ns < until_ns:
+                if (length := min(until_ns, piece.until_ns) - max(from_ns, piece.from_ns)) > 0:
+                    piece.used += level * length
+                    if level > piece.peak:
+                        piece.peak = level
+                    if piece.guaranteed is not None and level > piece.guaranteed:
+                        piece.over_ns += length
+                    if piece.maximum is not None and level >= piece.maximum:
+                        piece.full_ns += length
+                if piece.until_ns > until_ns:
+                    break
+                place = places[gauge] = place + 1
+
+    def _blocked_ns(self) -> Counter[tuple[str, int]]:
+        """By queue and period, how long some request in or below it did not fit a queue's quota."""
+        scope, window = self._scope, self._window
+        ended = func.coalesce(pods.c.start_ns, pods.c.end_ns).label("ended_ns")
+        waiting = described_pods(scope.cluster, pods.c.waits, ended)
+        rows, _ = scope.keyed(waiting.where(touching(window), pods.c.waits.is_not(None), ~pods.c.superseded))
+        wait = func.jsonb_array_elements(rows.c.waits).table_valued(column("value", JSONB))
+        since_ns, lifted_ns = (
+            cast(wait.c.value[name].astext, BigInteger) for name in ("from_ns", "until_ns")
+        )
+        from_ns = func.greatest(since_ns, window.start_ns)
+        until_ns = func.least(lifted_ns, rows.c.ended_ns, window.end_ns)
+        query = select(rows.c.queue_id, from_ns, until_ns).select_from(rows.join(wait, true()))
+        query = query.where(wait.c.value["reason"].astext == "queue_quota", from_ns < until_ns)
+        spans: dict[str, list[Window]] = defaultdict(list)
+        for queue_id, *span in scope.connection.execute(query):
+            blocked = Window(*span)
+            for id in self._upward(queue_id):
+                spans[id].append(blocked)
+        totals: Counter[tuple[str, int]] = Counter()
+        for id, windows in spans.items():
+            for each in merged(windows):
+                for period, start_ns, end_ns in self._timeline.pieces(each.start_ns, each.end_ns):
+                    totals[id, period] += end_ns - start_ns
+        return totals
+
+
+def _figures(resource: str, pieces: Sequence[_Piece], blocked_ns: int) -> Row:
+    def size(amount: int | None) -> Decimal | None:
+        return None if amount is None else units.size(resource, amount)
+
+    span_ns = sum(piece.until_ns - piece.from_ns for piece in pieces)
+    return {
+        "mean_used": units.mean_size(resource, sum(piece.used for piece in pieces), span_ns),
+        "peak_used": size(max(piece.peak for piece in pieces)),
+        "guaranteed": size(pieces[-1].guaranteed),
+        "maximum": size(pieces[-1].maximum),
+        "seconds_over_guarantee": units.seconds(sum(piece.over_ns for piece in pieces)),
+        "seconds_at_limit": units.seconds(sum(piece.full_ns for piece in pieces)),
+        "seconds_blocked": units.seconds(blocked_ns),
+        "seconds": units.seconds(span_ns),
+    }

@@ -1,0 +1,133 @@
+"""Where the nodes' capacity went."""
+
+from collections.abc import Sequence
+from datetime import UTC, tzinfo
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Select, and_, func, select
+
+from history.db.holdings import instance_type
+from history.db.schema import node_versions, nodes, pods
+from history.queries import units
+from history.queries.base import Cluster, Result, Window, check_text
+from history.queries.measures.dimensions import Filters, Grouping, Scope, in_order, words
+from history.queries.measures.held import add_held
+from history.queries.measures.integrals import Sums, add, integrate
+from history.queries.reports.frame import Frame, covered_ns, touching, version_spans, with_filters
+from history.times import HOUR
+
+DIMENSIONS = ("cluster", "partition", "instance_type", "node")
+
+_PARTS = ("capacity", "allocated", "placeholder", "foreign", "cordoned", "idle", "overcommitted")
+_MEASURED = ("capacity", "pod", "placeholder", "foreign", "cordoned", "held_while_cordoned")
+_NODE = (
+    nodes.c.partition_id,
+    nodes.c.id.label("node_id"),
+    nodes.c.name.label("node"),
+    instance_type.label("instance_type"),
+)
+_NOTHING = (0, 0)
+
+
+def utilization(
+    connection: Connection,
+    *,
+    cluster: str | None = None,
+    by: str | Sequence[str] = (),
+    filters: Filters | None = None,
+    partition: str | Sequence[str] | None = None,
+    node: str | Sequence[str] | None = None,
+    resources: str | Sequence[str] = (),
+    from_ns: int | None = None,
+    to_ns: int | None = None,
+    step: str | None = None,
+    zone: tzinfo = UTC,
+) -> Result:
+    """capacity = allocated + placeholder + foreign + cordoned + idle - overcommitted, in resource-hours.
+
+    `cordoned` is what stood empty on cordoned nodes. `hours` is the observed length of the period.
+    """
+    grouping = Grouping.of(by, with_filters(filters, partition=partition, node=node), choices=DIMENSIONS)
+    resources = words(resources)
+    check_text(resource=resources)
+    frame = Frame(connection, "utilization", grouping, cluster, from_ns, to_ns, step, zone)
+    timeline = frame.timeline
+    measured: dict[str, Sums] = {name: {} for name in _MEASURED}
+    windows = {each.name: each.observed(timeline.window) for each in frame.clusters}
+    for scope in frame.scopes():
+        if not (window := windows[scope.cluster.name]).empty:
+            _measure(scope, window, timeline.edges, resources, measured)
+
+    offered = {resource for _, _, resource in measured["capacity"]}
+    cells = {cell for sums in measured.values() for cell in sums if cell[2] in offered}
+    rows = []
+    for cell in sorted(cells, key=lambda cell: (cell[0], in_order(cell[1]), cell[2])):
+        period, key, resource = cell
+        figures = [sums.get(cell, _NOTHING) for sums in measured.values()]
+        capacity, allocated, placeholder, foreign, cordoned, held_while_cordoned = (f[0] for f in figures)
+        cordoned = max(0, cordoned - held_while_cordoned)
+        used = allocated + placeholder + foreign
+        left = capacity - used - cordoned
+        parts = (capacity, allocated, placeholder, foreign, cordoned, max(0, left), max(0, -left))
+        names = dict(zip(grouping.by, key, strict=True))
+        seen = [windows[str(names["cluster"])]] if "cluster" in names else windows.values()
+        span = Window(timeline.edges[period], timeline.edges[period + 1])
+        rows.append(
+            timeline.label(period)
+            | names
+            | {"resource": resource, "unit": units.unit_of(resource).usage}
+            | {name: units.hours(resource, part) for name, part in zip(_PARTS, parts, strict=True)}
+            | {
+                "utilization": units.ratio(used, capacity, 6) if capacity else None,
+                "estimated_amount": units.hours(resource, sum(f[1] for f in figures[1:4])),
+                "hours": units.ratio(covered_ns([span.within(w.start_ns, w.end_ns) for w in seen]), HOUR),
+            }
+        )
+    return frame.result(
+        [*grouping.by, "resource", "unit", *_PARTS, "utilization", "estimated_amount", "hours"], rows
+    )
+
+
+def _measure(
+    scope: Scope, window: Window, edges: Sequence[int], resources: Sequence[str], measured: dict[str, Sums]
+) -> None:
+    cluster = scope.cluster
+    by_kind: Sums = {}
+    add_held(Scope(scope.connection, cluster, scope.grouping.also_by("kind")), edges, resources, by_kind)
+    for (period, key, resource), figures in by_kind.items():
+        add(measured[str(key[-1])], (period, key[:-1], resource), *figures)
+
+    spans = version_spans(nodes, node_versions, cluster, window).subquery()
+    capacity = select(
+        spans.c.from_ns, spans.c.until_ns, spans.c.capacity.label("resources"), spans.c.estimated, *_NODE
+    ).join(nodes, and_(nodes.c.cluster_id == cluster.id, nodes.c.id == spans.c.id))
+    cordoned = spans.c.schedulable.is_(False)
+    during_cordons = _on_nodes(cluster, window, spans.c.from_ns, spans.c.until_ns).join(
+        spans, and_(spans.c.cluster_id == pods.c.cluster_id, spans.c.id == pods.c.node_id)
+    )
+    queries = {
+        "capacity": capacity,
+        "cordoned": capacity.where(cordoned),
+        "foreign": _on_nodes(cluster, window, window.start_ns, window.end_ns).where(pods.c.app_id.is_(None)),
+        "held_while_cordoned": during_cordons.where(cordoned),
+    }
+    for name, query in queries.items():
+        if name != "held_while_cordoned" or measured["cordoned"]:
+            integrate(scope, query, edges, resources, measured[name])
+
+
+def _on_nodes(
+    cluster: Cluster, window: Window, start_ns: ColumnElement[int] | int, end_ns: ColumnElement[int] | int
+) -> Select[Any]:
+    """What pods of any kind held on their nodes between two moments of the window."""
+    from_ns, until_ns = func.greatest(pods.c.from_ns, start_ns), func.least(pods.c.until_ns, end_ns)
+    return (
+        select(
+            from_ns.label("from_ns"), until_ns.label("until_ns"), pods.c.shape_id, pods.c.estimated, *_NODE
+        )
+        .select_from(pods)
+        .join(nodes, and_(nodes.c.cluster_id == pods.c.cluster_id, nodes.c.id == pods.c.node_id))
+        .where(
+            pods.c.cluster_id == cluster.id, touching(window), pods.c.from_ns.is_not(None), from_ns < until_ns
+        )
+    )

@@ -1,0 +1,151 @@
+"""Runs a user's SQL so that it can only read.
+
+The text is always one query behind a cursor, in a read-only transaction that is rolled back, on a
+connection that is then closed. That leaves functions whose effects no transaction undoes. Those that any
+role may call are refused by name, and a superuser's query runs without the right to the others.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, cast
+
+import psycopg
+from psycopg.sql import SQL, Composable, Identifier, Literal
+from sqlalchemy import Engine
+
+from history.db.connect import describe
+from history.errors import BadInputError, RefusedError, UnavailableError
+from history.queries.base import Row, TimeLimitError, check_text, transaction_settings
+
+Session = psycopg.Connection[tuple[Any, ...]]
+
+_ROWS_A_FETCH = 2000
+_READER = Identifier("pg_read_all_data")
+_ONLY_QUERIES = "`sql` only reads, and takes one query: SELECT, WITH, VALUES or TABLE"
+# Those from query_to_xml on run SQL from a string, and U&"…" spells a name in escapes: both hide a call.
+_REFUSED = re.compile(
+    r"\b(?:pg_(?:try_)?advisory_\w+|pg_(?:terminate|cancel)_backend|pg_logical_emit_message|set_config"
+    r"|pg_\w+_replication_slot\w*|pg_logical_slot_\w+|lo_export|pg_file_\w+|pg_stat_reset\w*|pg_reload_conf"
+    r"|pg_promote|pg_switch_wal|pg_create_restore_point|pg_backup_\w+|pg_wal_replay_\w+|pg_rotate_logfile"
+    r"|query_to_xml\w*|ts_stat|ts_rewrite|dblink\w*|crosstab\d?|connectby|xpath_table"
+    r"|(?:master_)?run_(?:command_)?on_\w+)\b|\bu&\"",
+    re.IGNORECASE,
+)
+
+
+@contextmanager
+def run_sql(
+    engine: Engine, text: str, *, time_limit_seconds: float | None = None
+) -> Iterator[tuple[list[str], Iterator[Row]]]:
+    """Gives the query's columns, and its rows as they arrive. A repeated column name gets a number."""
+    check_text(query=text)
+    if not text.strip():
+        raise BadInputError(f"the query is empty: {_ONLY_QUERIES}")
+    if match := _REFUSED.search(text):
+        raise RefusedError(f"`sql` only reads, so it refuses any text with {match[0]} in it")
+    settings = transaction_settings(time_limit_seconds)
+    settings |= {"search_path": "history, public", "cursor_tuple_fraction": "1"}
+    with engine.connect() as connection:
+        session = cast(Session, connection.connection.driver_connection)
+        try:
+            columns, cursor = _open(session, text, settings)
+            with cursor:
+                yield columns, (dict(zip(columns, row, strict=True)) for row in cursor)
+        except psycopg.Error as error:
+            raise _explained(error, time_limit_seconds) from error
+        finally:
+            _discard(session)
+            connection.invalidate()
+
+
+def _open(
+    session: Session, text: str, settings: dict[str, str]
+) -> tuple[list[str], psycopg.ServerCursor[Any]]:
+    superuser, replica, citus = session.execute(
+        "SELECT current_setting('is_superuser')::boolean, pg_is_in_recovery(),"
+        " EXISTS (SELECT FROM pg_extension WHERE extname = 'citus')"
+    ).fetchall()[0]
+    # Citus logs in to its workers as the current role, which a role without a login cannot do.
+    demote = superuser and not citus
+    _restrict(session, settings)
+    if demote:
+        session.execute(SQL("SET LOCAL ROLE {}").format(_READER))
+    # Postgres takes nothing but a single query here, and runs none of it before the first fetch.
+    cursor = _declare(session, text)
+    described = cursor.description or []
+    columns = _distinct([column.name for column in described])
+    if demote and described and not replica:
+        cursor.close()
+        session.rollback()
+        call = _confine(session, text, [column.type_code for column in described])
+        _restrict(session, settings)
+        cursor = _declare(session, call)
+    return columns, cursor
+
+
+def _restrict(session: Session, settings: dict[str, str]) -> None:
+    session.execute("SET TRANSACTION READ ONLY")
+    for name, value in settings.items():
+        session.execute("SELECT set_config(%s, %s, true)", (name, value))
+
+
+def _declare(session: Session, query: str) -> psycopg.ServerCursor[Any]:
+    cursor = session.cursor("answer", scrollable=False)
+    cursor.itersize = _ROWS_A_FETCH
+    try:
+        cursor.execute(query.encode())
+    except BaseException:
+        cursor.close()
+        raise
+    return cursor
+
+
+def _confine(session: Session, text: str, types: Sequence[int]) -> str:
+    """Put the query in a function that runs as a reader, and return the query that calls it.
+
+    A query could undo SET ROLE, but nothing can change the role inside a SECURITY DEFINER function. The
+    function is temporary and never committed.
+    """
+    names = session.execute("SELECT format_type(unnest(%s::oid[]), NULL)", (list(types),)).fetchall()
+    outputs: list[Composable] = [SQL(f"column_{index} {name}") for index, (name,) in enumerate(names)]
+    session.execute("SET TRANSACTION READ WRITE; SET LOCAL check_function_bodies = off")
+    session.execute(
+        SQL(
+            "CREATE FUNCTION pg_temp.answer() RETURNS TABLE ({}) LANGUAGE sql STABLE SECURITY DEFINER AS {};"
+            "ALTER FUNCTION pg_temp.answer() OWNER TO {}"
+        ).format(SQL(", ").join(outputs), Literal(text), _READER)
+    )
+    # In a select list, the function hands over each row as it comes.
+    call = "SELECT pg_temp.answer() AS answer"
+    return call if len(types) == 1 else f"SELECT (answer).* FROM ({call} OFFSET 0) AS answers"
+
+
+def _discard(session: Session) -> None:
+    with suppress(psycopg.Error):
+        session.rollback()
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    """`id, id` becomes `id, id_2`, so that a row can be an object."""
+    columns: list[str] = []
+    for name in names:
+        column, number = name, 1
+        while column in columns or (number > 1 and column in names):
+            number += 1
+            column = f"{name}_{number}"
+        columns.append(column)
+    return columns
+
+
+def _explained(error: psycopg.Error, time_limit_seconds: float | None) -> Exception:
+    message, errors = describe(error), psycopg.errors
+    if isinstance(error, errors.QueryCanceled) and time_limit_seconds:
+        return TimeLimitError(f"the query took longer than its limit of {time_limit_seconds:g} s")
+    if isinstance(error, errors.ReadOnlySqlTransaction | errors.InsufficientPrivilege):
+        return RefusedError(f"{message} (`sql` only reads)")
+    if isinstance(error, errors.SyntaxError | errors.FeatureNotSupported | errors.InvalidCursorDefinition):
+        return BadInputError(f"{message} ({_ONLY_QUERIES})")
+    if isinstance(error, psycopg.OperationalError) and (error.sqlstate or "08")[:2] in ("08", "53", "57"):
+        return UnavailableError(f"the database could not finish the query: {message}")
+    return BadInputError(f"the query failed: {message}")

@@ -1,0 +1,184 @@
+"""What is stored of each cluster, and how far it can be trusted."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import asdict, fields
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Select, Table, func, select, true
+
+from history.db import schema
+from history.ingest.lock import is_followed
+from history.log.text import storable
+from history.queries import units
+from history.queries.base import Cluster, Gap, Result, Row, Window, gaps_touching, moment, select_clusters
+from history.queries.measures.dimensions import Grouping, Scope
+from history.queries.measures.held import add_held
+from history.queries.measures.integrals import Sums
+from history.queries.measures.timeline import coverage_notes
+from si_events.names import VCORE
+
+#: Counting stops here, so that `status` stays quick however long the history.
+MOST_COUNTED = 2_000_000
+#: Characters of a dead letter that are shown unless all are asked for.
+EXCERPT = 200
+
+_COLUMNS = (
+    *("cluster", "first_observed_at", "last_observed_at", "events", "scheduler_runs", "partitions", "queues"),
+    *("nodes", "applications", "allocations", "running", "pending", "followed", "scheduler_url", "polled_at"),
+    *("lag_seconds", "lag_events", "last_error", "last_error_at", "gaps", "gap_seconds", "events_lost"),
+    *("dead_letters", "unknown_values", "estimated_share", "unknown_user_share", "unknown_namespace_share"),
+    *("revised_days", "snapshots_from", "events_from", "pods_from"),
+)
+
+
+def status(connection: Connection, *, cluster: str | None = None) -> Result:
+    """A row for each cluster. The shares are of all core-hours, from 0 to 1."""
+    clusters = select_clusters(connection, cluster)
+    result = Result(list(_COLUMNS), [], coverage_notes(clusters, Window()))
+    for each in clusters:
+        row: Row = {
+            "cluster": each.name,
+            "first_observed_at": moment(each.first_ns or None),
+            "last_observed_at": moment(each.observed_ns or None),
+            "events": each.event_count,
+            "snapshots_from": moment(each.snapshots_from_ns or None),
+            "events_from": moment(each.events_from_ns or None),
+            "pods_from": moment(each.pods_from_ns or None),
+        }
+        for part in (_counts, _follower, _flaws, _shares):
+            row |= part(connection, each)
+        result.rows.append({name: row.get(name) for name in _COLUMNS})
+        result.notes += [
+            f"Cluster {each.name} has more than {MOST_COUNTED:,} {name}: count them with `yk-history sql`."
+            for name in ("applications", "allocations", "dead_letters")
+            if row[name] is None
+        ]
+    return result
+
+
+def gaps(connection: Connection, *, cluster: str | None = None) -> Result:
+    """Every span that was not observed."""
+    found = gaps_touching(connection, select_clusters(connection, cluster), Window())
+    return Result([field.name for field in fields(Gap)], [asdict(gap) for gap in found])
+
+
+def dead_letters(
+    connection: Connection, *, cluster: str | None = None, limit: int = 1000, whole: bool = False
+) -> Result:
+    """The latest input that could not be read. `content` is an excerpt unless `whole` is set."""
+    letters = schema.dead_letters.c
+    content = letters.content if whole else func.substr(letters.content, 1, 4 * EXCERPT)
+    query = select(letters.received_at, letters.source, letters.line, letters.reason)
+    query = query.add_columns(func.length(letters.content).label("bytes"), content.label("content"))
+    query = query.order_by(letters.received_at.desc(), letters.source, letters.line)
+    limit = max(0, min(limit, MOST_COUNTED))
+    result = _listing(connection, cluster, schema.dead_letters, query.limit(limit + 1))
+    result.rows.sort(key=lambda row: row["received_at"], reverse=True)
+    if len(result.rows) > limit:
+        del result.rows[limit:]
+        result.notes.append(f"These are the latest {limit:,} dead letters, and there are more.")
+    for row in result.rows:
+        text = storable(row["content"].decode(errors="backslashreplace"))
+        row["content"] = text if whole else text[:EXCERPT]
+    return result
+
+
+def revisions(connection: Connection, *, cluster: str | None = None) -> Result:
+    """Each time that late facts changed the totals of a past day (in UTC)."""
+    table = schema.revisions
+    query = select(table.c.day, table.c.revised_at, table.c.cause).order_by(table.c.day, table.c.revised_at)
+    return _listing(connection, cluster, table, query)
+
+
+def unknowns(connection: Connection, *, cluster: str | None = None) -> Result:
+    """The enum values and keys that this release stored without knowing them."""
+    table = schema.unknowns
+    return _listing(connection, cluster, table, select(table.c.what, table.c["count"]).order_by(table.c.what))
+
+
+#: The lists behind the figures of `status`.
+DETAILS: dict[str, Callable[..., Result]] = {
+    "gaps": gaps,
+    "dead-letters": dead_letters,
+    "revisions": revisions,
+    "unknowns": unknowns,
+}
+
+
+def _listing(connection: Connection, cluster: str | None, table: Table, query: Select[Any]) -> Result:
+    rows = [
+        {"cluster": each.name, **row}
+        for each in select_clusters(connection, cluster)
+        for row in connection.execute(query.where(table.c.cluster_id == each.id)).mappings()
+    ]
+    return Result(["cluster", *query.selected_columns.keys()], rows)
+
+
+def _counts(connection: Connection, cluster: Cluster) -> Row:
+    def count(table: Table, *tests: ColumnElement[bool]) -> ColumnElement[int]:
+        rows = (
+            select(true()).where(table.c.cluster_id == cluster.id, *tests).limit(MOST_COUNTED + 1).subquery()
+        )
+        return select(func.nullif(func.count(), MOST_COUNTED + 1)).select_from(rows).scalar_subquery()
+
+    pod = schema.pods.c
+    ours = (~pod.superseded, pod.app_id.is_not(None))
+    live = (*ours, pod.closed_ns == schema.OPEN_NS, pod.end_ns.is_(None))
+    counts = {
+        "scheduler_runs": count(schema.runs),
+        "partitions": count(schema.partitions),
+        "queues": count(schema.queues),
+        "nodes": count(schema.nodes),
+        "applications": count(schema.applications),
+        "allocations": count(schema.pods, *ours, pod.start_ns.is_not(None)),
+        "running": count(schema.pods, *live, pod.start_ns.is_not(None)),
+        "pending": count(schema.pods, *live, pod.start_ns.is_(None)),
+        "dead_letters": count(schema.dead_letters),
+    }
+    return dict(zip(counts, connection.execute(select(*counts.values())).one(), strict=True))
+
+
+def _follower(connection: Connection, cluster: Cluster) -> Row:
+    followers = schema.followers
+    query = select(followers).where(followers.c.cluster_id == cluster.id)
+    row = dict(connection.execute(query).mappings().first() or {})
+    row["followed"] = is_followed(connection, cluster.name)
+    if row.get("polled_at"):
+        # A follower that has stopped reports nothing, while its lag keeps growing.
+        silence = max(0.0, (datetime.now(UTC) - row["polled_at"]).total_seconds())
+        row["lag_seconds"] = round((row["lag_seconds"] or 0) + silence, 3)
+    return row
+
+
+def _flaws(connection: Connection, cluster: Cluster) -> Row:
+    table = schema.gaps.c
+    totals = select(func.count(), func.sum(table.end_ns - table.start_ns), func.sum(table.events_lost))
+    count, length_ns, lost = connection.execute(totals.where(table.cluster_id == cluster.id)).one()
+    return {
+        "gaps": count,
+        "gap_seconds": units.seconds(int(length_ns or 0)),
+        "events_lost": None if count and lost is None else int(lost or 0),
+        "unknown_values": {row["what"]: row["count"] for row in unknowns(connection, cluster=cluster.name)},
+        "revised_days": list(
+            {
+                row["day"]: {"day": row["day"], "revised_at": row["revised_at"], "cause": row["cause"]}
+                for row in revisions(connection, cluster=cluster.name)
+            }.values()
+        ),
+    }
+
+
+def _shares(connection: Connection, cluster: Cluster) -> dict[str, Decimal]:
+    sums: Sums = {}
+    scope = Scope(connection, cluster, Grouping(("user", "namespace")))
+    add_held(scope, [cluster.first_ns, cluster.observed_ns], [VCORE], sums)
+    parts: Counter[str] = Counter()
+    for (_, (user, namespace), _), (amount, estimated) in sums.items():
+        parts["estimated_share"] += estimated
+        parts["unknown_user_share"] += amount * (user is None)
+        parts["unknown_namespace_share"] += amount * (namespace is None)
+    total = sum(figures[0] for figures in sums.values())
+    return {name: units.ratio(part, total, 6) for name, part in parts.items() if total}

@@ -1,0 +1,205 @@
+"""Who used what, when: size x time held, by any dimensions, and what it costs."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, tzinfo
+from functools import cache
+
+from sqlalchemy import Connection
+
+from history.errors import BadInputError
+from history.queries import units
+from history.queries.base import Result, Row, Window, check_text, gaps_touching
+from history.queries.measures.dimensions import (
+    DIMENSIONS,
+    Filters,
+    Grouping,
+    Key,
+    Scope,
+    in_order,
+    label_filters,
+    words,
+)
+from history.queries.measures.held import add_held, held_in
+from history.queries.measures.integrals import Sums
+from history.queries.measures.levels import changes, levels
+from history.queries.measures.timeline import Timeline, coverage_notes
+from history.queries.prices import SCALE, Prices, Tariff
+from history.times import HOUR
+
+__all__ = ["DIMENSIONS", "OTHER", "label_filters", "usage"]
+
+#: What each dimension reads in the row that sums all but the top ones.
+OTHER = "(other)"
+
+#: The key of that row, which no real key equals.
+_REST: Key = ("\0",)
+
+
+def usage(
+    connection: Connection,
+    *,
+    cluster: str | None = None,
+    by: str | Sequence[str] = (),
+    filters: Filters | None = None,
+    resources: str | Sequence[str] = (),
+    from_ns: int | None = None,
+    to_ns: int | None = None,
+    step: str | None = None,
+    zone: tzinfo = UTC,
+    depth: int | None = None,
+    top: int | None = None,
+    peak: bool = False,
+    prices: Prices | None = None,
+    _plain: bool = False,
+) -> Result:
+    """A row for each period, combination of dimensions and resource that has any usage.
+
+    `top` keeps the largest combinations of each resource over the whole window, and sums the rest.
+    `_plain` reads every pod in place of the rollups, for tests and benchmarks.
+    """
+    grouping, window, resources = Grouping.of(by, filters, depth), Window.of(from_ns, to_ns), words(resources)
+    check_text(resource=resources)
+    if top is not None and (top < 1 or not grouping.by):
+        raise BadInputError(f"top is {top}: it must be at least 1, and needs a dimension to rank")
+    clusters = grouping.clusters(connection, cluster)
+    timeline = Timeline(clusters, window, step, zone)
+    scopes = [Scope(connection, each, grouping) for each in clusters]
+
+    tariff = Tariff(prices, zone) if prices else None
+    if tariff:
+        sums = _priced_sums(scopes, timeline, resources, tariff, _plain)
+    else:
+        sums = {}
+        for scope in scopes:
+            add_held(scope, timeline.edges, resources, sums, plain=_plain)
+    ranks = _ranks(sums, top) if top else None
+
+    def shown(key: Key, resource: str) -> Key:
+        return key if ranks is None or (key, resource) in ranks else _REST
+
+    if ranks is not None:
+        sums = _merged(((period, shown(key, name), name), sum_) for (period, key, name), sum_ in sums.items())
+    peaks = _peaks(scopes, timeline, resources, shown) if peak else {}
+
+    columns = [*timeline.columns, *grouping.by, "resource", "unit", "amount", "estimated_amount"]
+    columns += ["peak", "peak_at"] * peak + ["cost", "currency", "unpriced_amount"] * bool(prices)
+
+    @cache
+    def names(key: Key, resource: str) -> Row:
+        values = [OTHER] * len(grouping.by) if key == _REST else key
+        unit = units.unit_of(resource).usage
+        return dict(zip(grouping.by, values, strict=True), resource=resource, unit=unit)
+
+    rows = []
+    for cell in _sorted(sums, ranks):
+        period, key, resource = cell
+        amount, estimated, *billed = sums[cell]
+        row = timeline.label(period) | names(key, resource)
+        row["amount"] = units.hours(resource, amount)
+        row["estimated_amount"] = units.hours(resource, estimated)
+        if peak:
+            level, at_ns = peaks.get(cell, (0, timeline.edges[period]))
+            row |= {"peak": units.size(resource, level), "peak_at": timeline.local(at_ns)}
+        if prices:
+            cost, unpriced = billed
+            hour = units.unit_of(resource).scale * HOUR
+            row["cost"] = None if unpriced == amount else units.ratio(cost, SCALE * hour)
+            row |= {"currency": prices.currency, "unpriced_amount": units.hours(resource, unpriced)}
+        rows.append(row)
+    notes = _notes(scopes, window, sums, resources, tariff)
+    return Result(columns, rows, notes, gaps_touching(connection, clusters, window))
+
+
+def _priced_sums(
+    scopes: Sequence[Scope], timeline: Timeline, resources: Sequence[str], tariff: Tariff, plain: bool
+) -> Sums:
+    """Sums with two more figures: the cost, and the amount that no price fits."""
+    start_ns, end_ns = timeline.window.start_ns, timeline.window.end_ns
+    edges = sorted(
+        [*timeline.edges, *(ns for ns in tariff.changes_ns - {*timeline.edges} if start_ns < ns < end_ns)]
+    )
+    parts: Sums = {}
+    for scope in scopes:
+        if tariff.by_instance_type:
+            scope = Scope(scope.connection, scope.cluster, scope.grouping.also_by("instance_type"))
+        add_held(scope, edges, resources, parts, plain=plain)
+    billed = []
+    for (index, key, resource), (amount, estimated) in parts.items():
+        key, instance_type = (key[:-1], key[-1]) if tariff.by_instance_type else (key, None)
+        rate = tariff.rate(resource, instance_type, edges[index])
+        figures = [amount, estimated, 0, amount] if rate is None else [amount, estimated, amount * rate, 0]
+        billed.append(((timeline.period_at(edges[index]), key, resource), figures))
+    return _merged(billed)
+
+
+def _merged(parts: Iterable[tuple[tuple[int, Key, str], list[int]]]) -> Sums:
+    sums: Sums = {}
+    for cell, figures in parts:
+        total = sums.get(cell)
+        sums[cell] = figures if total is None else [a + b for a, b in zip(total, figures, strict=True)]
+    return sums
+
+
+def _ranks(sums: Sums, top: int) -> dict[tuple[Key, str], int]:
+    """The place of each (key, resource) that is among the top ones of its resource."""
+    totals: Counter[tuple[Key, str]] = Counter()
+    for (_, key, resource), figures in sums.items():
+        totals[key, resource] += figures[0]
+    ranks, taken = {}, Counter[str]()
+    for key, resource in sorted(totals, key=lambda series: (-totals[series], in_order(series[0]))):
+        if taken[resource] < top:
+            ranks[key, resource] = taken[resource]
+            taken[resource] += 1
+    return ranks
+
+
+def _sorted(sums: Sums, ranks: dict[tuple[Key, str], int] | None) -> list[tuple[int, Key, str]]:
+    """By period, and then by name, or by resource and rank."""
+    series = {cell[1:] for cell in sums}
+    if ranks is None:
+        ordered = sorted(series, key=lambda each: (in_order(each[0]), each[1]))
+    else:
+        ordered = sorted(series, key=lambda each: (each[1], ranks.get(each, len(ranks))))
+    places = {each: place for place, each in enumerate(ordered)}
+    return sorted(sums, key=lambda cell: cell[0] * len(places) + places[cell[1:]])
+
+
+def _peaks(
+    scopes: Sequence[Scope], timeline: Timeline, resources: Sequence[str], shown: Callable[[Key, str], Key]
+) -> dict[tuple[int, Key, str], tuple[int, int]]:
+    """The most held at once in each row, and the first moment of that."""
+
+    def gauges(key: Key, resource: str) -> list[tuple[Key, str]]:
+        return [(shown(key, resource), resource)] if not resources or resource in resources else []
+
+    streams = []
+    for scope in scopes:
+        if not (window := scope.cluster.observed(timeline.window)).empty:
+            scope.cluster.require("pods", window.start_ns, "peak use")
+            held, keys = scope.keyed(held_in(scope.cluster, window))
+            streams.append(changes(scope.connection, scope.cluster, held, keys, gauges))
+    peaks: dict[tuple[int, Key, str], tuple[int, int]] = {}
+    for (key, resource), from_ns, until_ns, level in levels(*streams):
+        for period, at_ns, _ in timeline.pieces(from_ns, until_ns):
+            if level > peaks.get((period, key, resource), (0, 0))[0]:
+                peaks[period, key, resource] = (level, at_ns)
+    return peaks
+
+
+def _notes(
+    scopes: Sequence[Scope], window: Window, sums: Sums, resources: Sequence[str], tariff: Tariff | None
+) -> list[str]:
+    notes = coverage_notes([scope.cluster for scope in scopes], window)
+    found = {resource for _, _, resource in sums}
+    if scopes and not sums:
+        notes.append("No usage matches.")
+    if unused := set(resources) - found:
+        notes.append(
+            f"Nothing here used {', '.join(sorted(unused))}. Names are the scheduler's, such as vcore."
+        )
+    if tariff and (unpriced := {cell[2] for cell, figures in sums.items() if figures[3]}):
+        notes.append(f"Some usage of {', '.join(sorted(unpriced))} has no price: see unpriced_amount.")
+        if idle := set() if resources else tariff.resources - found:
+            notes.append(f"The price list names {', '.join(sorted(idle))}, which nothing here used.")
+    return notes
