@@ -1,0 +1,109 @@
+"""`ingest`."""
+
+import re
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from history.cli import scheduler_options as options
+from history.cli.options import DEFAULT_CLUSTER, Database, DataDir, WriteCluster, connect
+from history.cli.signals import stop_request
+from history.errors import BadInputError, UnavailableError
+
+if TYPE_CHECKING:
+    from prometheus_client import CollectorRegistry
+    from sqlalchemy import Engine
+
+    from history.follow.followers import Followers
+
+# libpq gives a failed connection no error code. Waiting mends none of these.
+_MISTAKE = re.compile("does not exist|authentication failed|no password supplied|permission denied|pg_hba")
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(ingest)
+
+
+def ingest(
+    scheduler: options.Schedulers = None,
+    cluster: WriteCluster = DEFAULT_CLUSTER,
+    database: Database = None,
+    data_dir: DataDir = None,
+    metrics_port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="Serve Prometheus metrics on this port.")
+    ] = None,
+    metrics_host: Annotated[str, typer.Option(help="The address to serve them on.")] = "127.0.0.1",
+    log_format: options.LogFormatOption = options.LogFormat.AUTO,
+    scheduler_ca: options.SchedulerCa = None,
+    scheduler_cert: options.SchedulerCert = None,
+    scheduler_key: options.SchedulerKey = None,
+    scheduler_token_file: options.SchedulerTokenFile = None,
+    scheduler_basic_auth_file: options.SchedulerBasicAuthFile = None,
+    poll_interval: options.PollInterval = options.POLL_INTERVAL,
+    reconcile_interval: options.ReconcileInterval = options.RECONCILE_INTERVAL,
+    heartbeat_interval: options.HeartbeatInterval = options.HEARTBEAT_INTERVAL,
+    request_timeout: options.RequestTimeout = options.REQUEST_TIMEOUT,
+    page_size: options.PageSize = options.PAGE_SIZE,
+) -> None:
+    """Follow live schedulers, until stopped."""
+    with stop_request() as stopping:
+        from prometheus_client import CollectorRegistry, ProcessCollector
+
+        from history.follow import logs
+        from history.follow.followers import Followers
+
+        targets = options.targets(
+            scheduler,
+            cluster,
+            ca=scheduler_ca,
+            cert=scheduler_cert,
+            key=scheduler_key,
+            token_file=scheduler_token_file,
+            basic_auth_file=scheduler_basic_auth_file,
+        )
+        if not targets:
+            raise BadInputError("name a scheduler to follow, as in --scheduler http://localhost:9080")
+        pace = options.pace(poll_interval, reconcile_interval, request_timeout, page_size, heartbeat_interval)
+        logs.configure(log_format)
+        registry = CollectorRegistry()
+        followers = Followers(targets, pace, registry)
+        if metrics_port is not None:
+            ProcessCollector(registry=registry)
+            _serve_metrics(registry, metrics_host, metrics_port)
+        if engine := _await_database(partial(connect, database, data_dir), followers, stopping):
+            followers.start(engine)
+            stopping.wait()
+            followers.stop()
+            engine.dispose()
+
+
+def _serve_metrics(registry: "CollectorRegistry", host: str, port: int) -> None:
+    import structlog
+    from prometheus_client import start_http_server
+
+    try:
+        server, _ = start_http_server(port, host, registry)
+    except OSError as error:
+        raise BadInputError(f"cannot serve metrics on {host}:{port}: {error.strerror}") from None
+    structlog.get_logger().info("serving metrics", host=host, port=server.server_port)
+
+
+def _await_database(
+    open_engine: "Callable[[], Engine]", followers: "Followers", stopping: threading.Event
+) -> "Engine | None":
+    from history.db.connect import DATABASE_ERRORS
+    from history.follow.pace import retry_seconds
+
+    while not stopping.is_set():
+        try:
+            return open_engine()
+        except UnavailableError as error:
+            if not isinstance(error.__cause__, DATABASE_ERRORS) or _MISTAKE.search(str(error)):
+                raise
+            for pulse in followers.pulses:
+                pulse.fail("cannot start", str(error))
+        stopping.wait(retry_seconds(followers.pulses[0].failures))
+    return None

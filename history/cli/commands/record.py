@@ -1,0 +1,58 @@
+"""`record`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from history.cli import scheduler_options as options
+from history.cli.options import DEFAULT_CLUSTER
+from history.cli.output import note
+from history.cli.signals import stop_request
+from history.errors import UnavailableError
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(record)
+
+
+def record(
+    url: Annotated[str, typer.Argument(help="The scheduler, such as http://localhost:9080.")],
+    folder: Annotated[Path, typer.Argument(help="Where to write. Runs that are there already are kept.")],
+    duration: Annotated[
+        str | None, typer.Option("--duration", metavar="DURATION", help="Stop after this long: 90s, 1h.")
+    ] = None,
+    log_format: options.LogFormatOption = options.LogFormat.AUTO,
+    scheduler_ca: options.SchedulerCa = None,
+    scheduler_cert: options.SchedulerCert = None,
+    scheduler_key: options.SchedulerKey = None,
+    scheduler_token_file: options.SchedulerTokenFile = None,
+    scheduler_basic_auth_file: options.SchedulerBasicAuthFile = None,
+    poll_interval: options.PollInterval = options.POLL_INTERVAL,
+    reconcile_interval: options.ReconcileInterval = options.RECONCILE_INTERVAL,
+    heartbeat_interval: options.HeartbeatInterval = options.HEARTBEAT_INTERVAL,
+    request_timeout: options.RequestTimeout = options.REQUEST_TIMEOUT,
+    page_size: options.PageSize = options.PAGE_SIZE,
+) -> None:
+    """Write a live scheduler to files that `import` reads. It needs no database."""
+    with stop_request() as stopping:
+        from history.follow import logs, recorder
+        from history.follow.recording import Recording
+
+        (target,) = options.targets(
+            [url],
+            DEFAULT_CLUSTER,
+            ca=scheduler_ca,
+            cert=scheduler_cert,
+            key=scheduler_key,
+            token_file=scheduler_token_file,
+            basic_auth_file=scheduler_basic_auth_file,
+        )
+        pace = options.pace(poll_interval, reconcile_interval, request_timeout, page_size, heartbeat_interval)
+        seconds = options.seconds("--duration", duration) if duration else None
+        logs.configure(log_format)
+        recording = Recording(folder)
+        pulse = recorder.record(target, recording, pace, stopping, seconds)
+    if pulse.polled_at is None and pulse.last_error:
+        raise UnavailableError(f"nothing was recorded: {pulse.last_error[0]}")
+    note(f"Recorded {recording.events:,} events and {recording.dumps:,} state dumps in {folder}.")

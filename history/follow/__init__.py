@@ -1,0 +1,1 @@
+"""Following live schedulers into the database, or into a recording."""

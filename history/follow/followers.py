@@ -1,0 +1,57 @@
+"""Several clusters followed at once, each on its own thread, so that a sick one stalls no other."""
+
+import threading
+import time
+from collections.abc import Sequence
+
+from prometheus_client import CollectorRegistry
+from sqlalchemy import Engine
+
+from history.errors import NotFoundError
+from history.follow.follower import Follower
+from history.follow.metrics import FollowerMetrics
+from history.follow.pace import Pace
+from history.follow.pulse import Health, Pulse
+from history.ingest.lock import check_name
+from history.sources.scheduler.client import SchedulerClient
+from history.sources.scheduler.target import Target
+
+_STOP_SECONDS = 5
+
+
+class Followers:
+    def __init__(
+        self, targets: Sequence[Target], pace: Pace, registry: CollectorRegistry | None = None
+    ) -> None:
+        for target in targets:
+            check_name(target.cluster)
+        self._stopping = threading.Event()
+        self._followers = {target.cluster: Follower(target, pace, self._stopping) for target in targets}
+        self._threads: list[threading.Thread] = []
+        self.clusters = list(self._followers)
+        self.pulses: list[Pulse] = [follower.pulse for follower in self._followers.values()]
+        if registry is not None:
+            registry.register(FollowerMetrics(self.pulses))
+
+    def start(self, engine: Engine) -> None:
+        for cluster, follower in self._followers.items():
+            thread = threading.Thread(
+                target=follower.run, args=[engine], name=f"follow {cluster}", daemon=True
+            )
+            thread.start()
+            self._threads.append(thread)
+
+    def stop(self) -> None:
+        """Let the batches in hand commit. One that takes too long is read again at the next start."""
+        self._stopping.set()
+        deadline = time.monotonic() + _STOP_SECONDS
+        for thread in self._threads:
+            thread.join(max(deadline - time.monotonic(), 0))
+
+    def health(self) -> list[Health]:
+        return [pulse.health() for pulse in self.pulses]
+
+    def client(self, cluster: str) -> SchedulerClient:
+        if cluster not in self._followers:
+            raise NotFoundError(f"this process follows no scheduler for cluster {cluster!r}")
+        return self._followers[cluster].client

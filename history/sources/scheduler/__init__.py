@@ -1,0 +1,1 @@
+"""Reading a live scheduler through its REST API."""

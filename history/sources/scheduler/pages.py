@@ -1,0 +1,85 @@
+"""One answer of the batch route, read only as far as it is wanted."""
+
+import contextlib
+from dataclasses import dataclass, field, replace
+
+import msgspec
+
+from history.sources.json_stream import Kind, Piece, one_line, split
+from history.sources.scheduler.client import SchedulerClient, SchedulerError
+
+#: A page is left unread past this size.
+MAX_PAGE_BYTES = 8 * 2**20
+
+# These pieces are one element of the array, and so have an id, although they are no event.
+_WHOLE_ELEMENT = ("too long", "not an event")
+
+
+class _Head(msgspec.Struct):
+    instance: str = msgspec.field(name="InstanceUUID")
+    lowest: int = msgspec.field(default=0, name="LowestID")
+    highest: int = msgspec.field(default=0, name="HighestID")
+
+
+@dataclass(frozen=True)
+class Page:
+    instance: str
+    lowest: int  # the ids that the buffer held
+    highest: int
+    start: int  # the id of the first record
+    asked_at: float  # on the monotonic clock
+    records: list[bytes] = field(repr=False)
+    fault: str | None = None  # why the answer broke off
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.records)
+
+    @property
+    def buffer_end(self) -> int:
+        """The id that the scheduler would give next."""
+        empty = self.highest == self.start == 0 and not self.records
+        return 0 if empty else self.highest + 1
+
+    def first(self, count: int) -> "Page":
+        return replace(self, records=self.records[:count])
+
+
+def read_page(client: SchedulerClient, start: int, count: int, asked_at: float) -> Page:
+    """At most `count` records. Of an answer that breaks off, the records before the break are kept."""
+    head, records, fault = None, [], None
+    size = 0
+    chunks = client.stream("ws", "v1", "events", "batch", query={"start": start, "count": count})
+    try:
+        with contextlib.closing(chunks):
+            ended = False
+            for piece in split(chunks):
+                if ended:
+                    break
+                if piece.kind in (Kind.PAGE, Kind.PAGE_END, Kind.VALUE):
+                    head, ended = _read_head(piece), piece.kind is not Kind.PAGE
+                elif piece.kind is Kind.BROKEN and not piece.problem.startswith(_WHOLE_ELEMENT):
+                    raise SchedulerError(f"{client.target.url} answered with broken or half-written JSON")
+                elif len(records) < count and size < MAX_PAGE_BYTES:
+                    records.append(one_line(piece.data) if b"\n" in piece.data else piece.data)
+                    size += len(piece.data)
+                elif head:
+                    break
+    except SchedulerError as error:
+        del records[-1:]  # whatever followed the break may have seemed to complete it
+        if not (head and records):
+            raise
+        fault = str(error)
+    if head is None:
+        raise SchedulerError(f"{client.target.url} answered with no page of events: is it a YuniKorn?")
+    del records[max(head.highest + 1 - start, 0) :]
+    return Page(head.instance, head.lowest, head.highest, start, asked_at, records, fault)
+
+
+def _read_head(piece: Piece) -> _Head | None:
+    try:
+        head = msgspec.json.decode(piece.data, type=_Head)
+    except (ValueError, RecursionError):
+        return None
+    sound = head.instance.isprintable() and 0 < len(head.instance) < 200
+    return head if sound and 0 <= head.lowest <= head.highest < 2**62 else None

@@ -1,0 +1,76 @@
+"""A scheduler to read, as the user names it."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote_to_bytes
+
+import httpx
+
+from history.errors import BadInputError
+from history.sources.scheduler.credentials import Credentials
+
+_NAMED = re.compile(r"([^=/]+)=(.*)", re.DOTALL)
+_URL_FORM = (
+    "write it as [NAME=]http[s]://[USER:PASSWORD@]HOST[:PORT][/PREFIX], "
+    "and percent-encode a password's special characters"
+)
+
+
+@dataclass(frozen=True)
+class Target:
+    cluster: str
+    url: str  # without credentials, and without a slash at its end
+    credentials: Credentials
+
+
+def parse_targets(
+    schedulers: Sequence[str], default_cluster: str, files: Mapping[str, Sequence[str]]
+) -> list[Target]:
+    """Read `[NAME=]URL` values. `files` has `[NAME=]FILE` values for the fields of `Credentials`."""
+    urls: dict[str, str] = {}
+    for scheduler in schedulers:
+        name, url = _split_name(scheduler.strip())
+        name = name or default_cluster
+        if name in urls:
+            raise BadInputError(f"two schedulers are named {name!r}: give each its own, as NAME=URL")
+        urls[name] = url
+    chosen = {kind: _files_by_cluster(values, list(urls)) for kind, values in files.items()}
+    targets = []
+    for name, text in urls.items():
+        url, login = _parse_url(text, name)
+        mine = {kind: found.get(name) or found.get(None) for kind, found in chosen.items()}
+        credentials = Credentials(login=login, **mine)
+        credentials.check()
+        targets.append(Target(name, url, credentials))
+    return targets
+
+
+def _split_name(text: str) -> tuple[str | None, str]:
+    named = _NAMED.fullmatch(text)
+    return (named[1], named[2]) if named else (None, text)
+
+
+def _files_by_cluster(values: Sequence[str], clusters: list[str]) -> dict[str | None, Path]:
+    files = {}
+    for name, file in map(_split_name, values):
+        if name is not None and name not in clusters:
+            raise BadInputError(f"the file {file} is for {name!r}, but no --scheduler has that name")
+        files[name] = Path(file).expanduser()
+    return files
+
+
+def _parse_url(text: str, name: str) -> tuple[str, bytes | None]:
+    """No error quotes the URL, since it may hold a password."""
+    malformed = BadInputError(f"the scheduler URL of cluster {name!r} is malformed: {_URL_FORM}")
+    try:
+        url = httpx.URL(text)
+    except (httpx.InvalidURL, UnicodeError):
+        raise malformed from None
+    stray = url.query or url.fragment or b"@" in url.raw_path
+    if url.scheme not in ("http", "https") or not url.host or stray or not 0 < (url.port or 80) < 2**16:
+        raise malformed
+    user, _, password = url.userinfo.partition(b":")
+    login = unquote_to_bytes(user + b":" + password) if url.userinfo else None
+    return str(url.copy_with(userinfo=b"")).rstrip("/").removesuffix("/ws/v1"), login
