@@ -81,6 +81,7 @@ def _object_table(name: str, *items: Any) -> Table:
         _required("end_estimated", Boolean),
         Column("scheduler_id", Ulid),  # the fork's ULID in the latest run
         # The rest of the common columns are the fold's bookkeeping.
+        _required("serial", BigInteger),
         _required("born_position", BigInteger),
         _required("changed_ns", BigInteger),
         Column("closed_ns", BigInteger),
@@ -88,6 +89,11 @@ def _object_table(name: str, *items: Any) -> Table:
         *items,
         Index(f"{name}_live_idx", "cluster_id", postgresql_where=text("live")),
     )
+
+
+def _name_index(column: str) -> Index:
+    # A B-tree would refuse a very long name, and with it the whole batch.
+    return Index(None, column, postgresql_using="hash")
 
 
 def _version_table(name: str, *items: Any) -> Table:
@@ -128,6 +134,7 @@ progress = _table(
     _required("events_from_ns", BigInteger),
     _required("pods_from_ns", BigInteger),
     _required("generation", BigInteger),  # grows when the tables are folded again or pruned
+    Column("shown_ids_position", BigInteger),  # of the latest `ShownIds` fact
     Column("memo", Json),  # the fold's cluster-wide state
     Column("written_at", DateTime(timezone=True)),
 )
@@ -173,6 +180,9 @@ dead_letters = _table(
     _required("received_at", DateTime(timezone=True)),
 )
 
+#: Digests of the imported facts that are not events, so that a repeated import skips them.
+receipts = _table("receipts", ("digest",), _required("digest", BigInteger))
+
 revisions = _table(
     "revisions",
     ("day", "revised_at"),
@@ -211,9 +221,6 @@ events = _table(
     Index(None, "timestamp_ns", postgresql_using="brin", postgresql_with={"autosummarize": "on"}),
     split_by="timestamp_ns",
 )
-
-#: Digests of the logged facts that are not events, so that a repeated import skips them.
-receipts = _table("receipts", ("digest",), _required("digest", BigInteger))
 
 #: Counts of enum values and keys that this release does not know, such as "key foo" or "detail 999".
 unknowns = _table("unknowns", ("what",), _required("what", Text), _required("count", BigInteger))
@@ -273,7 +280,7 @@ queues = _object_table(
     Column("parent_id", Ulid),
     _required("path", Text),
     _required("version", Integer),
-    Index(None, "cluster_id", "path"),
+    _name_index("path"),
 )
 
 queue_versions = _version_table(
@@ -299,7 +306,7 @@ nodes = _object_table(
     _required("version", Integer),
     Column("listed_type", Text),  # these two are copied from `node_listings`
     Column("labels", Json),
-    Index(None, "cluster_id", "name"),
+    _name_index("name"),
 )
 
 node_versions = _version_table("node_versions", Column("capacity", Json), Column("schedulable", Boolean))
@@ -322,7 +329,7 @@ applications = _object_table(
     Column("user_name", Text),
     Column("groups", ARRAY(Text)),
     Column("namespace", Text),  # of the pods seen, if they agree
-    _required("state", Text),  # the final state once `end_ns` is set
+    Column("state", Text),  # the final state once `end_ns` is set
     Column("running_ns", BigInteger),  # when it first ran
     Column("message", Text),  # why it was rejected or failed
     _required("version", Integer),
@@ -330,7 +337,7 @@ applications = _object_table(
     _required("removed", Boolean),
     _required("holds", ARRAY(Text)),
     _required("snapshot_ns", BigInteger),
-    Index(None, "cluster_id", "name"),
+    _name_index("name"),
     Index(None, "cluster_id", "start_ns", "id"),
     Index(None, "cluster_id", "end_ns"),
     Index(None, "cluster_id", "queue_id"),

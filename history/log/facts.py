@@ -76,7 +76,7 @@ class Resume(Marker, tag="resume"):
 
 
 class Overlap(Marker, tag="overlap"):
-    """A source ran on into stored events, so nothing is missing at the next `Resume`."""
+    """A source ran on into the stored event of this time, so nothing is missing just before it."""
 
     timestamp_ns: int
 

@@ -1,11 +1,12 @@
 """The parts of the scheduler's DAOs that the fold reads. All other keys are skipped, which is quick."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Raw, field
 
 Resources = dict[str, int] | None
+Bigint = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 
 
 class View(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
@@ -25,7 +26,7 @@ class PodView(View):
 
 
 class StateChange(View):
-    time: int = 0
+    time: Bigint = 0
     application_state: str = ""
 
 
@@ -39,8 +40,8 @@ class AppHead(View):
     user: str = ""
     groups: list[str] | None = None
     application_state: str = ""
-    submission_time: int = 0
-    finished_time: int | None = None
+    submission_time: Bigint = 0
+    finished_time: Bigint | None = None
     rejected_message: str = ""
 
 
@@ -71,7 +72,7 @@ class QueueView(View):
     status: str = ""
     max_resource: Resources = None
     guaranteed_resource: Resources = None
-    max_running_apps: int = 0
+    max_running_apps: Bigint = 0
     is_leaf: bool = False
     is_managed: bool = False
     properties: dict[str, str] | None = None
@@ -84,7 +85,7 @@ class PartitionNodes(View):
 
 
 class ClusterInfo(View):
-    start_time: int = 0
+    start_time: Bigint = 0
 
 
 class Absent(View):

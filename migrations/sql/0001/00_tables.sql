@@ -21,6 +21,7 @@ CREATE TABLE history_store.progress (
     events_from_ns BIGINT NOT NULL,
     pods_from_ns BIGINT NOT NULL,
     generation BIGINT NOT NULL,
+    shown_ids_position BIGINT,
     memo JSONB,
     written_at TIMESTAMP WITH TIME ZONE,
     CONSTRAINT progress_pkey PRIMARY KEY (cluster_id)
@@ -67,6 +68,12 @@ CREATE TABLE history_store.dead_letters (
     CONSTRAINT dead_letters_pkey PRIMARY KEY (cluster_id, digest)
 );
 
+CREATE TABLE history_store.receipts (
+    cluster_id INTEGER NOT NULL,
+    digest BIGINT NOT NULL,
+    CONSTRAINT receipts_pkey PRIMARY KEY (cluster_id, digest)
+);
+
 CREATE TABLE history_store.revisions (
     cluster_id INTEGER NOT NULL,
     day DATE NOT NULL,
@@ -103,12 +110,6 @@ CREATE TABLE history_store.events (
  PARTITION BY RANGE (timestamp_ns);
 CREATE INDEX events_cluster_id_subject_id_idx ON history_store.events (cluster_id, subject_id) WHERE subject_id IS NOT NULL;
 CREATE INDEX events_timestamp_ns_idx ON history_store.events USING brin (timestamp_ns) WITH (autosummarize = on);
-
-CREATE TABLE history_store.receipts (
-    cluster_id INTEGER NOT NULL,
-    digest BIGINT NOT NULL,
-    CONSTRAINT receipts_pkey PRIMARY KEY (cluster_id, digest)
-);
 
 CREATE TABLE history_store.unknowns (
     cluster_id INTEGER NOT NULL,
@@ -170,6 +171,7 @@ CREATE TABLE history_store.partitions (
     start_estimated BOOLEAN NOT NULL,
     end_estimated BOOLEAN NOT NULL,
     scheduler_id TEXT COLLATE "C",
+    serial BIGINT NOT NULL,
     born_position BIGINT NOT NULL,
     changed_ns BIGINT NOT NULL,
     closed_ns BIGINT,
@@ -189,6 +191,7 @@ CREATE TABLE history_store.queues (
     start_estimated BOOLEAN NOT NULL,
     end_estimated BOOLEAN NOT NULL,
     scheduler_id TEXT COLLATE "C",
+    serial BIGINT NOT NULL,
     born_position BIGINT NOT NULL,
     changed_ns BIGINT NOT NULL,
     closed_ns BIGINT,
@@ -199,8 +202,8 @@ CREATE TABLE history_store.queues (
     version INTEGER NOT NULL,
     CONSTRAINT queues_pkey PRIMARY KEY (cluster_id, id)
 );
-CREATE INDEX queues_cluster_id_path_idx ON history_store.queues (cluster_id, path);
 CREATE INDEX queues_live_idx ON history_store.queues (cluster_id) WHERE live;
+CREATE INDEX queues_path_idx ON history_store.queues USING hash (path);
 
 CREATE TABLE history_store.queue_versions (
     cluster_id INTEGER NOT NULL,
@@ -227,6 +230,7 @@ CREATE TABLE history_store.nodes (
     start_estimated BOOLEAN NOT NULL,
     end_estimated BOOLEAN NOT NULL,
     scheduler_id TEXT COLLATE "C",
+    serial BIGINT NOT NULL,
     born_position BIGINT NOT NULL,
     changed_ns BIGINT NOT NULL,
     closed_ns BIGINT,
@@ -242,8 +246,8 @@ CREATE TABLE history_store.nodes (
     labels JSONB,
     CONSTRAINT nodes_pkey PRIMARY KEY (cluster_id, id)
 );
-CREATE INDEX nodes_cluster_id_name_idx ON history_store.nodes (cluster_id, name);
 CREATE INDEX nodes_live_idx ON history_store.nodes (cluster_id) WHERE live;
+CREATE INDEX nodes_name_idx ON history_store.nodes USING hash (name);
 
 CREATE TABLE history_store.node_versions (
     cluster_id INTEGER NOT NULL,
@@ -273,6 +277,7 @@ CREATE TABLE history_store.applications (
     start_estimated BOOLEAN NOT NULL,
     end_estimated BOOLEAN NOT NULL,
     scheduler_id TEXT COLLATE "C",
+    serial BIGINT NOT NULL,
     born_position BIGINT NOT NULL,
     changed_ns BIGINT NOT NULL,
     closed_ns BIGINT,
@@ -284,7 +289,7 @@ CREATE TABLE history_store.applications (
     user_name TEXT,
     groups TEXT[],
     namespace TEXT,
-    state TEXT NOT NULL,
+    state TEXT,
     running_ns BIGINT,
     message TEXT,
     version INTEGER NOT NULL,
@@ -295,10 +300,10 @@ CREATE TABLE history_store.applications (
     CONSTRAINT applications_pkey PRIMARY KEY (cluster_id, id)
 );
 CREATE INDEX applications_cluster_id_end_ns_idx ON history_store.applications (cluster_id, end_ns);
-CREATE INDEX applications_cluster_id_name_idx ON history_store.applications (cluster_id, name);
 CREATE INDEX applications_cluster_id_queue_id_idx ON history_store.applications (cluster_id, queue_id);
 CREATE INDEX applications_cluster_id_start_ns_id_idx ON history_store.applications (cluster_id, start_ns, id);
 CREATE INDEX applications_live_idx ON history_store.applications (cluster_id) WHERE live;
+CREATE INDEX applications_name_idx ON history_store.applications USING hash (name);
 
 CREATE TABLE history_store.application_versions (
     cluster_id INTEGER NOT NULL,

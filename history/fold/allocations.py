@@ -1,0 +1,269 @@
+"""An application's events about its pods.
+
+An allocation is referred to by a random UUID in 1.4, by `<key>-<n>` in 1.5, and by its key from 1.6 on.
+"""
+
+import re
+
+from history.fold import applications, listings, pods, snapshots
+from history.fold.records import SECOND_NS, Application, Node, Partition, Pod, Preemption
+from history.fold.state import State
+from history.log.facts import Event
+from si_events.names import Detail
+
+END_REASONS: dict[int, str] = {
+    Detail.DETAILS_NONE: "released",
+    Detail.ALLOC_CANCEL: "released",
+    Detail.ALLOC_PREEMPT: "preempted",
+    Detail.ALLOC_TIMEOUT: "timeout",
+    Detail.ALLOC_REPLACED: "placeholder_replaced",
+    Detail.ALLOC_NODEREMOVED: "node_removed",
+}
+
+_NUMBERED = re.compile(r"(.*)-\d{1,6}", re.DOTALL)
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_PREEMPTED = re.compile(r"Preempted by (.+?) from application (.+) in (.+)", re.DOTALL)
+_PREEMPTED_BY_QUOTA = re.compile(r"Preempted by .+ in (.+)", re.DOTALL)
+#: How a REQUEST message begins, with the key as K: the reason to wait, and whether it begins or ends.
+_WAIT_MESSAGES = (
+    ("Request 'K' does not fit in queue", "queue_quota", True),
+    ("Request 'K' has become schedulable", "queue_quota", False),
+    ("Request 'K' exceeds the available user quota", "user_quota", True),
+    ("Request 'K' fits in the available user quota", "user_quota", False),
+    ("Unschedulable request 'K'", "predicates", True),
+)
+
+
+def on_requested(state: State, event: Event) -> str:
+    at_ns, key = event.timestamp_ns, event.reference_id
+    app = applications.rejoin(state, applications.of_event(state, event, active=True), key)
+    pod = pods.find(state, app.id, key)
+    if pod and pod.end_estimated and pod.start_ns is None:
+        pods.revive(state, pod, at_ns, event.shape)
+    elif pod is None or pod.end_ns is not None:
+        pod = pods.create(state, key, app, event.shape, at_ns)
+        pod.requested_ns = at_ns
+    elif pod.start_ns is None:
+        pods.resize(state, pod, event.shape, at_ns)
+    for reason in app.holds:
+        pods.wait(state, pod, reason, at_ns)
+    snapshot = snapshots.read(event, snapshots.REQUESTS) if pod.tag_set is None else None
+    for view in (snapshot.requests or ()) if snapshot else ():
+        if view.allocation_key == key:
+            pods.describe(state, pod, view, app)
+    return app.id
+
+
+def on_withdrawn(state: State, event: Event) -> str | None:
+    """The request is gone. This also follows every pod that ran, and then means nothing."""
+    pod = _pod_named(state, event.object_id, event.reference_id)
+    if pod is None:
+        return applications.on_other(state, event)
+    timed_out = event.detail == Detail.REQUEST_TIMEOUT
+    if pod.start_ns is None and pod.may_exist:
+        pods.end(state, pod, event.timestamp_ns, "timeout" if timed_out else "cancelled", exact=True)
+    return pod.app_id
+
+
+def _pod_named(state: State, app_name: str, key: str) -> Pod | None:
+    for pod in reversed(state.pods_by_reference.get(key, ())):
+        app = state.application_of(pod)
+        if pod.key == key and app and app.name == app_name and not app.awaited:
+            return pod
+    return None
+
+
+def _key_of(state: State, app: Application, event: Event) -> str:
+    """The key of the request that a new allocation answers."""
+    memo, reference = state.memo, event.reference_id
+    placed = memo.last_placed
+    if placed == reference:
+        memo.ids_are_keys = True
+    if memo.ids_are_keys:
+        return reference
+    numbered = _NUMBERED.fullmatch(reference)
+    if numbered and (placed == numbered[1] or pods.find(state, app.id, numbered[1])):
+        # Any key is legal, so the reference may be the very key of another request that is waiting.
+        own, shorter = pods.find(state, app.id, reference), pods.find(state, app.id, numbered[1])
+        if placed == numbered[1] or own is None or (shorter and shorter.start_ns is None):
+            return numbered[1]
+    if not _UUID.fullmatch(reference) or pods.find(state, app.id, reference):
+        return reference
+    for pod in state.pods_by_reference.get(reference, ()):
+        if pod.app_id == app.id:
+            return pod.key
+    for pod in reversed(state.pods_by_reference.get(placed or "", ())):
+        owner = state.application_of(pod)
+        unclaimed = owner.name == app.name if owner else _is_unclaimed(pod, event.timestamp_ns)
+        if unclaimed and pod.shape.amounts == event.shape.amounts:
+            return pod.key
+    waiting = [
+        pod
+        for pod in state.open_pods_of(app)
+        if pod.start_ns is None
+        and pod.shape.amounts == event.shape.amounts
+        and (pod.node_id or memo.replaced)
+    ]
+    waiting.sort(key=lambda pod: (pod.node_id is None, pod.kind == pods.PLACEHOLDER))
+    return waiting[0].key if waiting else reference
+
+
+def _is_unclaimed(pod: Pod, at_ns: int) -> bool:
+    """It passes for foreign only because its application's event has not come yet."""
+    return (
+        pod.kind == pods.FOREIGN
+        and pod.end_ns is None
+        and pod.tag_set is None
+        and at_ns - pod.first_ns < SECOND_NS
+    )
+
+
+def _claim_node(state: State, key: str, at_ns: int) -> str | None:
+    """The node of a NODE_ALLOC that was taken for a foreign pod, or for another application's request."""
+    for pod in reversed(state.pods_by_reference.get(key, ())):
+        node_id = pod.node_id
+        if _is_unclaimed(pod, at_ns):
+            pods.drop(state, pod)
+            return node_id
+        if pod.start_ns is None and node_id:
+            pod.node_id = None
+            state.touch_pod(pod)
+            return node_id
+    return None
+
+
+def on_allocated(state: State, event: Event) -> str:
+    at_ns, memo = event.timestamp_ns, state.memo
+    app = applications.of_event(state, event, active=True)
+    key = _key_of(state, app, event)
+    app = applications.rejoin(state, app, key)
+    pod = pods.find(state, app.id, key)
+    was_placed = pod is not None and pod.start_ns is None and pod.node_id is not None
+    node_id = pod.node_id if pod and was_placed else _claim_node(state, key, at_ns)
+    pod = _start(state, app, pod, key, node_id, event)
+    state.set_allocation_id(pod, event.reference_id)
+    if memo.replaced and memo.replaced[0] == app.id:
+        _, placeholder_node_id, pod.replaces_pod_id = memo.replaced
+        node_id = node_id or placeholder_node_id
+    elif pod.tag_set is None and app.state == "Accepted":
+        pod.kind = pods.PLACEHOLDER  # a real pod would have made the application run first
+    memo.replaced = memo.last_placed = None
+    pod.node_id = node_id or pod.node_id
+    if app.holds:
+        _lift_holds(state, app, at_ns)
+    _share_partition(state, app, pod, at_ns)
+    if event.glance:
+        app = listings.check_snapshot(state, app, event, must_read=pod.tag_set is None)
+    return app.id
+
+
+def _start(
+    state: State, app: Application, pod: Pod | None, key: str, node_id: str | None, event: Event
+) -> Pod:
+    at_ns = event.timestamp_ns
+    moved = pod is not None and node_id is not None and pod.node_id not in (None, node_id)
+    if pod and pod.may_exist and (pod.start_ns is None or not moved):
+        repeated = pod.allocation_id not in (None, event.reference_id) and pod.end_ns is None
+        if not repeated:
+            came_back = pod.start_ns is not None and pod.end_ns is not None
+            if pod.end_ns is not None:
+                pods.revive(state, pod, at_ns, event.shape)
+            if pod.start_ns is None or (pod.start_estimated and not came_back and not pod.earlier_sizes):
+                pod.shape = event.shape
+                pods.start(state, pod, at_ns, exact=True)
+            return pod
+    elif pod and pod.end_ns is None and key == event.reference_id:
+        pods.vanish(state, pod)
+    new = pods.create(state, key, app, event.shape, at_ns)
+    if pod:
+        # A failed binding returns the request to pending, and it is allocated again.
+        new.requested_ns = new.first_ns = min(pod.end_ns or pod.first_ns, at_ns)
+        pods.inherit(new, pod)
+    # A pod with no request was recovered: it ran before this scheduler did.
+    pods.start(state, new, at_ns, exact=pod is not None or bool(state.memo.unseen))
+    return new
+
+
+def _lift_holds(state: State, app: Application, at_ns: int) -> None:
+    for pod in state.open_pods_of(app):
+        for reason in app.holds:
+            pods.stop_waiting(state, pod, at_ns, reason)
+    state.update(app, holds=())
+
+
+def _share_partition(state: State, app: Application, pod: Pod, at_ns: int) -> None:
+    """A pod runs in its application's partition, so either of the two tells the other's."""
+    node = state.things.get(pod.node_id or "")
+    if not isinstance(node, Node) or node.partition_id == app.partition_id:
+        return
+    partition = state.things.get(node.partition_id or "")
+    if node.partition_id is None:
+        state.update(node, partition_id=app.partition_id)
+    elif app.partition_id is None and isinstance(partition, Partition):
+        applications.place(state, app, partition, app.queue, at_ns)
+
+
+def _allocation(state: State, event: Event) -> Pod | None:
+    for pod in reversed(state.pods_by_reference.get(event.reference_id, ())):
+        app = state.application_of(pod)
+        if (
+            app
+            and app.name == event.object_id
+            and not app.awaited
+            and pod.allocation_id in (None, event.reference_id)
+        ):
+            return pod
+    return None
+
+
+def on_released(state: State, event: Event) -> str:
+    at_ns, reference = event.timestamp_ns, event.reference_id
+    pod = _allocation(state, event)
+    app = pod and state.application_of(pod)
+    if pod is None or app is None:
+        app = applications.of_event(state, event, active=False)
+        numbered = None if state.memo.ids_are_keys else _NUMBERED.fullmatch(reference)
+        key = numbered[1] if numbered and numbered[1] in state.pods_by_reference else reference
+        app = applications.rejoin(state, app, key)
+        pod = pods.find(state, app.id, key)
+        if pod is None or (pod.start_ns is not None and not pod.may_exist):
+            pod = pods.create(state, key, app, event.shape, at_ns)
+        state.set_allocation_id(pod, reference)
+    if pod.start_ns is None:
+        pod.shape, pod.end_estimated = event.shape, True
+        pods.start(state, pod, at_ns, exact=False)
+    if pod.end_ns is None or pod.end_estimated:
+        pods.resize(state, pod, event.shape, at_ns, pod.end_ns)
+        pods.end(state, pod, at_ns, END_REASONS[event.detail], exact=True)
+    if event.detail in (Detail.ALLOC_REPLACED, Detail.ALLOC_TIMEOUT) and pod.tag_set is None:
+        pods.set_kind(state, pod, pods.PLACEHOLDER)
+    if event.detail == Detail.ALLOC_REPLACED:
+        state.memo.replaced = (app.id, pod.node_id, pod.serial)
+    if event.glance and app.end_ns is None:
+        app = listings.check_snapshot(state, app, event)
+    return app.id
+
+
+def on_request_message(state: State, event: Event) -> str | None:
+    """A REQUEST event: its text says why the pod waits, or who preempts it."""
+    at_ns, key, message = event.timestamp_ns, event.object_id, event.message
+    pod = _pod_named(state, event.reference_id, key)
+    if pod is None:
+        app = applications.find(state, event.reference_id)
+        return app.id if app else None
+    plain = message.replace(f"'{key}'", "'K'", 1)
+    for beginning, reason, begins in _WAIT_MESSAGES:
+        if plain.startswith(beginning) and begins:
+            pods.wait(state, pod, reason, at_ns, message)
+        elif plain.startswith(beginning):
+            pods.stop_waiting(state, pod, at_ns, reason)
+    if found := _PREEMPTED.fullmatch(message):
+        winner = _pod_named(state, found[2], found[1])
+        preemptor = state.application_of(winner) if winner else applications.find(state, found[2])
+        pod.preemptor_id = preemptor.id if preemptor else None
+        pod.preemption = Preemption(at_ns, found[1], found[2], found[3], message)
+        state.touch_pod(pod)
+    elif found := _PREEMPTED_BY_QUOTA.fullmatch(message):
+        pod.preemption = Preemption(at_ns, None, None, found[1], message)
+        state.touch_pod(pod)
+    return pod.app_id

@@ -1,0 +1,107 @@
+"""Scheduler runs, and the gaps in what was observed."""
+
+from history.fold import announcements, applications, pods
+from history.fold.records import SECOND_NS, Application, Gap, Run
+from history.fold.state import State
+from history.log.facts import Resume
+
+#: Files carry no event ids. Two whose ends lie this close are taken to follow one another.
+SEAM_NS = SECOND_NS
+#: How long a restarted scheduler is given to announce again what it had.
+RECOVERY_NS = 15 * 60 * SECOND_NS
+#: The same where its announcements may have been missed, and only a dump can tell.
+_BLIND_RECOVERY_NS = 24 * 3600 * SECOND_NS
+_MAX_UNSEEN_SPANS = 100
+
+
+def on_resume(state: State, resume: Resume) -> None:
+    memo, at_ns = state.memo, resume.timestamp_ns
+    joined = resume.joined or memo.overlap_ns == at_ns
+    run, missing_from_ns = memo.run, None
+    if run is None or _is_restart(state, run, resume):
+        run = begin_run(state, at_ns, resume.started_ns, fresh=resume.fresh, exact_loss=bool(resume.event_id))
+        lost_from_ns = min(resume.started_ns or at_ns, at_ns)
+    else:
+        lost_from_ns = missing_from_ns = min(
+            at_ns, max(memo.heard_ns or memo.observed_ns, _last_gap_end(state))
+        )
+    run.instance = resume.instance or run.instance
+    run.started_ns = run.started_ns or resume.started_ns
+    if joined and missing_from_ns is not None:
+        return
+    lost = -1 if resume.event_id is None else resume.event_id - run.event_count - run.events_lost
+    if lost > 0:
+        run.events_lost += lost
+        add_gap(state, lost_from_ns, at_ns, "buffer_overrun", lost)
+    elif lost < 0 and missing_from_ns is not None and at_ns - missing_from_ns > SEAM_NS:
+        add_gap(state, missing_from_ns, at_ns, "not_recorded")
+    else:
+        return
+    if missing_from_ns is not None:
+        announcements.end_burst(state)
+        _note_unseen(state, missing_from_ns, at_ns)
+
+
+def _is_restart(state: State, run: Run, resume: Resume) -> bool:
+    if resume.instance and run.instance:
+        return resume.instance != run.instance
+    started_since = resume.started_ns is not None and resume.started_ns > run.last_ns
+    return started_since or (resume.fresh and bool(run.event_count or state.partitions))
+
+
+def begin_run(
+    state: State, at_ns: int, started_ns: int | None, *, fresh: bool, exact_loss: bool = False
+) -> Run:
+    """Start a run. With `exact_loss` the caller accounts for the time since the scheduler started."""
+    memo, earlier = state.memo, state.memo.run
+    announcements.end_burst(state)
+    if earlier:
+        state.changes.runs[earlier.run] = earlier
+        _suspend_all(state)
+        back_ns = min(started_ns or at_ns, at_ns) if exact_loss else at_ns
+        add_gap(state, memo.observed_ns, back_ns, "scheduler_restart")
+        memo.awaited_until_ns = at_ns + RECOVERY_NS
+    memo.unseen = []
+    if not fresh:
+        _note_unseen(state, memo.observed_ns, at_ns)
+    memo.run = Run(earlier.run + 1 if earlier else 1, at_ns, at_ns, started_ns=started_ns)
+    memo.first_ns = memo.first_ns or at_ns
+    memo.starting, memo.ids_are_keys = fresh, False
+    memo.replaced = memo.last_placed = None
+    memo.unplaced_changes, memo.unplaced_removals, memo.early_cordons = {}, {}, {}
+    return memo.run
+
+
+def _suspend_all(state: State) -> None:
+    """End everything where it was last observed, so that nothing unseen is billed. What returns is revived."""
+    at_ns = state.memo.observed_ns
+    for pod in state.pods.values():
+        if pod.end_ns is None:
+            pods.mark_ended(state, pod, at_ns, pods.VANISHED, exact=False)
+    for thing in state.things.values():
+        state.update(thing, scheduler_id=None)
+        if thing.end_ns is None:
+            state.update(thing, end_ns=max(at_ns, thing.start_ns), end_estimated=True)
+            if isinstance(thing, Application):
+                state.update(thing, state=applications.VANISHED, holds=())
+
+
+def _note_unseen(state: State, start_ns: int, end_ns: int) -> None:
+    memo = state.memo
+    memo.unseen = [*memo.unseen, (start_ns, end_ns)][-_MAX_UNSEEN_SPANS:]
+    memo.replaced = memo.last_placed = None
+    if memo.awaited_until_ns is not None:
+        memo.awaited_until_ns = end_ns + _BLIND_RECOVERY_NS
+
+
+def _last_gap_end(state: State) -> int:
+    return state.memo.last_gap.end_ns if state.memo.last_gap else 0
+
+
+def add_gap(state: State, start_ns: int, end_ns: int, reason: str, events_lost: int | None = None) -> None:
+    last = state.memo.last_gap
+    if last and last.end_ns == start_ns and last.reason == reason == "not_recorded":
+        gap = Gap(last.gap, last.start_ns, end_ns, reason)
+    else:
+        gap = Gap(last.gap + 1 if last else 1, start_ns, max(start_ns, end_ns), reason, events_lost)
+    state.memo.last_gap = state.changes.gaps[gap.gap] = gap

@@ -1,0 +1,86 @@
+"""The pods that an application's DAO lists, held against the ones that the events told of."""
+
+from history.fold import applications, nodes, pods, snapshots
+from history.fold.records import Application, Node, Pod
+from history.fold.state import State
+from history.log.facts import Event
+from history.log.shapes import shape_of
+from history.log.views import AppView, PodView
+
+
+def rejoin(state: State, app: Application, view: AppView) -> Application:
+    if state.memo.awaited_until_ns is not None:
+        for listed in (*(view.allocations or ()), *(view.requests or ())):
+            app = applications.rejoin(state, app, listed.allocation_key)
+    return app
+
+
+def describe_listed(state: State, app: Application, view: PodView) -> Pod | None:
+    """Take from a listed pod what holds whenever the listing was made."""
+    allocation_id = view.allocation_id or view.uuid
+    known = [pod for pod in state.pods_by_reference.get(allocation_id, ()) if pod.app_id == app.id]
+    pod = known[-1] if known else pods.find(state, app.id, view.allocation_key)
+    if pod:
+        pods.describe(state, pod, view, app)
+        node = nodes.find(state, view.node_id)
+        if node and pod.start_ns is not None and (pod.node_id is None or pod.node_in_doubt):
+            _put_on(state, pod, node)
+    return pod
+
+
+def _put_on(state: State, pod: Pod, node: Node) -> None:
+    if pod.node_id != node.id or pod.node_in_doubt:
+        pod.node_id, pod.node_in_doubt = node.id, False
+        state.touch_pod(pod)
+
+
+def observe_listed(state: State, app: Application, view: PodView, at_ns: int, *, running: bool) -> Pod:
+    """The pod was there at `at_ns`: start it, take back an estimated end, or note a new size."""
+    shape = shape_of(view.resource)
+    pod = describe_listed(state, app, view)
+    if pod is None:
+        pod = pods.create(state, view.allocation_key, app, shape, at_ns)
+        pod.requested_ns = None if running else at_ns
+        pods.describe(state, pod, view, app)
+    elif (
+        pod.end_reason == pods.VANISHED and (pod.closed_ns or 0) < at_ns and (running or pod.start_ns is None)
+    ):
+        pods.revive(state, pod, at_ns, shape)
+    if pod.end_ns is not None or not running or pods.last_changed(pod) > at_ns:
+        return pod
+    pods.resize(state, pod, shape, at_ns)
+    if pod.start_ns is None:
+        pods.start(state, pod, at_ns, exact=False)
+    if view.allocation_id or view.uuid:
+        state.set_allocation_id(pod, view.allocation_id or view.uuid)
+    if view.node_id:
+        _put_on(state, pod, nodes.find(state, view.node_id) or nodes.ensure(state, view.node_id, at_ns))
+    return pod
+
+
+def check_snapshot(state: State, app: Application, event: Event, *, must_read: bool = False) -> Application:
+    """Follow a fork's snapshot. Its list of pods is read only if its total is not the one expected."""
+    assert event.glance is not None
+    at_ns = event.timestamp_ns
+    used: dict[str, int] = {}
+    for pod in state.open_pods.get(app.id, {}).values():
+        if pod.start_ns is not None:
+            must_read = must_read or pod.node_in_doubt
+            if pod.kind == pods.POD:
+                for name, amount in pod.shape.amounts.items():
+                    used[name] = used.get(name, 0) + amount
+    must_read = must_read or (app.start_estimated and not app.snapshot_ns)
+    if must_read or used != snapshots.used_amounts(bytes(event.glance.used_resource)):
+        view = snapshots.read(event, snapshots.APP)
+        if view is None or not view.application_id:
+            return app
+        app = rejoin(state, app, view)
+        listed = {observe_listed(state, app, item, at_ns, running=True) for item in view.allocations or ()}
+        for item in view.requests or ():
+            observe_listed(state, app, item, at_ns, running=False)
+        for pod in state.open_pods_of(app):
+            if pod.start_ns is not None and pod.start_ns < at_ns and pod not in listed:
+                pods.vanish(state, pod)
+    app.snapshot_ns = at_ns
+    state.touch(app)
+    return app

@@ -1,0 +1,340 @@
+"""What the REST API showed. It supplies what events lack, and settles what they never said.
+
+A dump is not atomic with the events. It never overrides an event that came after its time, and all
+that it starts or ends is an estimate, which a later event replaces.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from history.fold import applications, continuity, eviction, listings, nodes, partitions, pods, queues
+from history.fold.records import SECOND_NS, Application, Node, Partition, Pod, Queue, Thing
+from history.fold.state import State
+from history.log.views import Absent, AppView, NodeView, PartitionNodes, PodView, QueueView, StateView
+
+#: What began this shortly before a dump may be missing from it.
+_YOUNG_NS = SECOND_NS
+#: A DAO's times and the events' are read from the clock separately.
+_SLACK_NS = SECOND_NS // 10
+_LOAD_FIGURES = ("capacity", "totalNodes", "applications", "totalContainers", "id")
+
+
+class Comparison:
+    """One observation, held against the fold's state."""
+
+    def __init__(self, state: State, view: StateView, *, timed: bool) -> None:
+        self.state = state
+        self.view = view
+        self.at_ns = view.timestamp
+        self.timed = timed  # it shows the state at `at_ns`, so it may start and end things
+        self.listed: set[Thing | Pod] = set()
+        self.found_missed_events = False
+
+    def fold(self) -> StateView:
+        """Returns the part that was news. Folding only that part has the same effect."""
+        state, view = self.state, self.view
+        news = StateView(self.at_ns, "changes" if self.timed else "details")
+        serial, edits = state.memo.serial, state.edits
+        self._fold_partitions()
+        if state.edits != edits:
+            news.partitions, news.queues = view.partitions, view.queues
+        news.nodes = [changed for group in view.nodes or () if (changed := self._fold_nodes(group))] or None
+        news.applications = [
+            changed for app in view.applications or () if (changed := self._fold_app(app))
+        ] or None
+        if self.timed:
+            news.cluster_info = (view.cluster_info or [])[:1] or None
+            absent = self._absent() if view.scope == "dump" else view.absent or Absent()
+            self._end(absent)
+            news.absent = absent if absent.objects or absent.pods else None
+            self.found_missed_events = state.memo.serial != serial or news.absent is not None
+        eviction.release_described(state)
+        return news
+
+    def _fold_partitions(self) -> None:
+        state = self.state
+        details = {
+            partitions.plain_name(str(item.get("name") or "")): item for item in self.view.partitions or ()
+        }
+        trees = {partitions.plain_name(root.partition): root for root in self.view.queues or ()}
+        self._name_partitions(trees, details)
+        for name in {**details, **trees}:
+            item, root = details.get(name, {}), trees.get(name)
+            scheduler_id = str(item.get("id") or (root and root.partition_id) or "")
+            partition = self._partition(name, scheduler_id)
+            if partition is None:
+                continue
+            self.listed.add(partition)
+            if item:
+                state.update(partition, details={key: item[key] for key in item if key not in _LOAD_FIGURES})
+            if root:
+                for queue in _walk(root):
+                    self._fold_queue(partition, queue)
+                state.update(partition, tree_known=partition.tree_known or self.timed)
+        if trees:
+            self._place_strays()
+
+    def _partition(self, name: str | None, scheduler_id: str | None) -> Partition | None:
+        known = partitions.lookup(self.state, scheduler_id, partitions.plain_name(name))
+        if known and known.end_ns is not None and not self.timed:
+            return known
+        return partitions.resolve(self.state, self.at_ns, scheduler_id, name)
+
+    def _name_partitions(self, trees: dict[str | None, QueueView], details: dict[str | None, Any]) -> None:
+        """On stock, the trees that were announced have no names until their queues are compared."""
+        state = self.state
+        unnamed = [
+            partition
+            for partition in state.partitions
+            if partition.closed_ns is None and partition.name is None and partition.scheduler_id is None
+        ]
+        names = [
+            name
+            for name, root in trees.items()
+            if name and not partitions.lookup(state, root.partition_id, name)
+        ]
+        # Where two trees are alike, the order of their making tells them apart.
+        names.sort(key=lambda name: (str(details.get(name, {}).get("lastStateTransitionTime")), name))
+        paths = [{queue.queuename for queue in _walk(trees[name])} for name in names]
+        for index, partition in partitions.pair(state, paths, unnamed).items():
+            partitions.confirm(state, partition, trees[names[index]].partition_id, names[index])
+
+    def _fold_queue(self, partition: Partition, view: QueueView) -> None:
+        state, path = self.state, view.queuename
+        queue = queues.find(state, path, partition)
+        lives = [life for life in state.queues.get(path, ()) if life.partition_id in (partition.id, None)]
+        overtaken = any((life.closed_ns or 0) > self.at_ns or life.start_ns > self.at_ns for life in lives)
+        if (queue and queue.end_ns is None and not (view.id and (overtaken or not self.timed))) or (self.timed and not overtaken):
+            queue = queues.ensure(state, path, partition, self.at_ns, view.id)
+        if queue is None or queue.end_ns is not None:
+            return
+        self.listed.add(queue)
+        if queue.changed_ns <= self.at_ns:
+            event_ns = state.memo.unplaced_changes.get(path, 0)
+            if queue.changed_ns < event_ns <= self.at_ns and self._limits_differ(queue, view):
+                queues.describe(state, queue, view, event_ns, exact=True)
+            elif event_ns <= self.at_ns:
+                queues.describe(state, queue, view, self.at_ns, exact=False)
+
+    def _limits_differ(self, queue: Queue, view: QueueView) -> bool:
+        current = self.state.queue_versions[queue.id]
+        limits = (view.max_resource or None, view.guaranteed_resource or None)
+        return (current.max_resource, current.guaranteed_resource) != limits
+
+    def _place_strays(self) -> None:
+        """With the trees known, a path that only one partition has tells where a thing is."""
+        state = self.state
+        only = partitions.sole(state)
+        for thing in list(state.things.values()):
+            if not isinstance(thing, Queue | Node | Application) or thing.partition_id is not None:
+                continue
+            if isinstance(thing, Application):
+                self._place_stray_app(thing, only)
+            elif only and isinstance(thing, Queue):
+                queues.settle(state, thing, only, self.at_ns)
+            elif only:
+                state.update(thing, partition_id=only.id)
+
+    def _place_stray_app(self, app: Application, only: Partition | None) -> None:
+        state = self.state
+        homes = {queue.partition_id for queue in applications.queues_during(state, app, app.queue or "")}
+        if len(homes) > 1 and None not in homes:
+            state.update(app, queue_id=None)
+        partition = only or (state.things.get(homes.pop() or "") if len(homes) == 1 else None)
+        if isinstance(partition, Partition):
+            applications.place(state, app, partition, app.queue, self.at_ns)
+
+    def _fold_nodes(self, group: PartitionNodes) -> PartitionNodes | None:
+        changed = []
+        for view in group.nodes_info or ():
+            edits = self.state.edits
+            self._fold_node(group.partition_name, view)
+            if self.state.edits != edits:
+                changed.append(view)
+        return PartitionNodes(group.partition_name, changed) if changed else None
+
+    def _fold_node(self, partition_name: str, view: NodeView) -> None:
+        state, at_ns = self.state, self.at_ns
+        node = nodes.find(state, view.node_id)
+        overtaken = node is not None and max(node.start_ns, node.closed_ns or 0) > at_ns
+        if self.timed and not overtaken:
+            node = nodes.ensure(state, view.node_id, at_ns, view.id)
+        if node is None:
+            return
+        self.listed.add(node)
+        nodes.describe(state, node, view, self._partition(partition_name, view.partition_id))
+        if self.timed and not overtaken:
+            if node.changed_ns <= at_ns:
+                nodes.observe(state, node, view, at_ns)
+            self.listed.update(nodes.observe_foreign_pods(state, node, view, at_ns))
+        else:
+            for foreign in view.foreign_allocations or ():
+                if pod := pods.find(state, node.id, foreign.allocation_key):
+                    pods.describe(state, pod, foreign, None)
+
+    def _fold_app(self, view: AppView) -> AppView | None:
+        state, edits = self.state, self.state.edits
+        final_state, finished_ns = _outcome(view)
+        app = self._life(view, final_state, finished_ns) or self._begin_life(view, final_state, finished_ns)
+        if app is None:
+            return None
+        if self.timed and not final_state:
+            if app.end_estimated and (app.closed_ns or 0) < self.at_ns:
+                applications.revive(state, app, self.at_ns)
+            app = listings.rejoin(state, app, view)
+        applications.describe(state, app, view, self.at_ns)
+        self.listed.add(app)
+        if self.timed:
+            self._fold_states(app, view, final_state, finished_ns)
+        # A change to the application may rest on any of its pods, as when they show it to have come back.
+        keep_all = state.edits != edits
+        allocations = [
+            pod for pod in view.allocations or () if self._fold_pod(app, pod, running=True) or keep_all
+        ]
+        requests = [pod for pod in view.requests or () if self._fold_pod(app, pod, running=False) or keep_all]
+        if state.edits == edits:
+            return None
+        log = view.state_log if keep_all else (view.state_log or [])[:1]
+        return replace(
+            view, allocations=allocations or None, requests=requests or None, state_log=log or None
+        )
+
+    def _fold_pod(self, app: Application, view: PodView, *, running: bool) -> bool:
+        edits = self.state.edits
+        if self.timed and app.end_ns is None:
+            self.listed.add(listings.observe_listed(self.state, app, view, self.at_ns, running=running))
+        else:
+            listings.describe_listed(self.state, app, view)
+        return self.state.edits != edits
+
+    def _life(self, view: AppView, final_state: str | None, finished_ns: int) -> Application | None:
+        """Which life of its id a DAO shows. Its first change of state says when it began."""
+        lives = self.state.applications.get(view.application_id, [])
+        for app in lives:
+            if view.id and app.scheduler_id == view.id:
+                return app
+        began_ns = view.state_log[0].time if view.state_log else None
+        run = self.state.memo.run
+        fitting = []
+        for app in lives:
+            if (view.id and app.scheduler_id) or (app.awaited and run and self.at_ns >= run.first_ns):
+                continue
+            if app.state not in ("New", None) and (app.state == "Rejected") != (final_state == "Rejected"):
+                continue
+            if began_ns is None:
+                fits = app.start_ns <= self.at_ns + _SLACK_NS and (
+                    app.end_ns is None or app.end_ns >= self.at_ns
+                )
+            elif app.start_estimated and app.start_ns > began_ns:
+                fits = not final_state or finished_ns >= app.start_ns - _SLACK_NS
+            else:
+                ended_before = not app.may_exist and (app.end_ns or 0) < began_ns - _SLACK_NS
+                in_gap = any(app.start_ns < start < began_ns <= end for start, end in self.state.memo.unseen)
+                another = in_gap and app.state != "New" and not app.start_estimated
+                fits = app.start_ns <= began_ns + _SLACK_NS and not ended_before and not another
+            if fits:
+                fitting.append(app)
+        before = [app for app in fitting if app.start_ns <= (began_ns or self.at_ns)]
+        return before[-1] if before else fitting[0] if fitting else None
+
+    def _begin_life(self, view: AppView, final_state: str | None, finished_ns: int) -> Application | None:
+        memo = self.state.memo
+        if not self.timed or not view.application_id:
+            return None
+        if final_state:
+            # Any other finished application has had its events, and may have left memory since.
+            began_ns = view.state_log[0].time if view.state_log else view.submission_time
+            spans = [*memo.unseen, (max(memo.heard_ns, memo.last_dump_ns), self.at_ns)]
+            if not any(start <= began_ns and finished_ns <= end for start, end in spans):
+                return None
+        at_ns = finished_ns if final_state else self.at_ns
+        return applications.begin(self.state, view.application_id, at_ns, view.id, exact=False)
+
+    def _fold_states(
+        self, app: Application, view: AppView, final_state: str | None, finished_ns: int
+    ) -> None:
+        state = self.state
+        if not app.may_exist or app.changed_ns > self.at_ns:
+            return
+        if app.running_ns is None:
+            running = (step.time for step in view.state_log or () if step.application_state == "Running")
+            state.update(app, running_ns=next(running, None))
+        if final_state:
+            applications.abandon_pods(state, app)
+            applications.finish(state, app, final_state, finished_ns)
+        elif app.end_ns is None and view.application_state and view.application_state != app.state:
+            entered_ns = view.state_log[-1].time if view.state_log else self.at_ns
+            if entered_ns > app.changed_ns or app.start_estimated:
+                applications.enter(state, app, view.application_state, entered_ns, exact=False)
+
+    def _absent(self) -> Absent:
+        state, old_ns = self.state, self.at_ns - _YOUNG_NS
+        absent = Absent()
+        for thing in state.things.values():
+            if thing.end_ns is not None:
+                continue
+            if thing not in self.listed:
+                if thing.changed_ns < old_ns:
+                    absent.objects.append(thing.id)
+                continue
+            owned = state.open_pods_of(thing)
+            # A request that is about to replace a placeholder is in neither of its application's lists.
+            replacing = any(pod.kind == pods.PLACEHOLDER and pod.start_ns is not None for pod in owned)
+            absent.pods.extend(
+                (thing.id, pod.key)
+                for pod in owned
+                if pod not in self.listed
+                and pods.last_changed(pod) < old_ns
+                and pod.key != nodes.OCCUPIED_KEY
+                and not (replacing and pod.start_ns is None)
+            )
+        return absent
+
+    def _end(self, absent: Absent) -> None:
+        state = self.state
+        for owner_id, key in absent.pods:
+            pod = pods.find(state, owner_id, key)
+            if pod and pod.end_ns is None:
+                pods.vanish(state, pod)
+        for thing in [state.things[id] for id in absent.objects if id in state.things]:
+            removed_ns = state.memo.unplaced_removals.get(thing.path) if isinstance(thing, Queue) else None
+            if thing.end_ns is not None:
+                continue
+            if removed_ns:
+                state.end(thing, removed_ns, exact=True)
+            elif isinstance(thing, Application):
+                applications.vanish(state, thing)
+            elif isinstance(thing, Node):
+                nodes.vanish(state, thing)
+            else:
+                state.end(thing, state.last_seen(thing.changed_ns), exact=False)
+
+
+def after_dump(state: State, at_ns: int) -> None:
+    """The dump has made good all that was missed before it."""
+    memo = state.memo
+    memo.last_dump_ns = at_ns
+    memo.unseen = [span for span in memo.unseen if span[1] > at_ns]
+    memo.unplaced_changes = {path: ns for path, ns in memo.unplaced_changes.items() if ns > at_ns}
+    memo.unplaced_removals = {path: ns for path, ns in memo.unplaced_removals.items() if ns > at_ns}
+    if memo.awaited_until_ns is not None:
+        memo.awaited_until_ns = min(memo.awaited_until_ns, at_ns + continuity.RECOVERY_NS)
+
+
+def _walk(root: QueueView) -> Iterator[QueueView]:
+    yield root
+    for child in sorted(root.children or (), key=lambda queue: queue.queuename):
+        yield from _walk(child)
+
+
+def _outcome(view: AppView) -> tuple[str | None, int]:
+    """The final state, if there is one, and its time. `Expired` comes later and is none."""
+    if view.application_state != "Expired" and view.application_state not in applications.FINAL_STATES:
+        return None, 0
+    for step in reversed(view.state_log or ()):
+        if step.application_state in applications.FINAL_STATES:
+            return step.application_state, step.time
+    final_state = "Completed" if view.application_state == "Expired" else view.application_state
+    return final_state, view.finished_time or view.submission_time

@@ -1,0 +1,169 @@
+"""The steps of a pod's life, whatever fact tells of them."""
+
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from history.fold.records import Application, Pod, TagSet, Wait
+from history.fold.state import State
+from history.log.shapes import Shape
+from history.log.text import digest
+from history.log.views import PodView
+from si_events.names import CREATION_TIME, NAMESPACE, POD_NAME
+
+POD, PLACEHOLDER, FOREIGN = "pod", "placeholder", "foreign"
+VANISHED = "vanished"
+
+
+def find(state: State, owner_id: str, key: str) -> Pod | None:
+    """The owner's latest pod with this key."""
+    for pod in reversed(state.pods_by_reference.get(key, ())):
+        if pod.key == key and pod.owner_id == owner_id:
+            return pod
+    return None
+
+
+def create(state: State, key: str, app: Application, shape: Shape, at_ns: int) -> Pod:
+    pod = Pod(state.next_serial(), key, app.id, shape, at_ns)
+    state.add_pod(pod)
+    state.touch_pod(pod)
+    return pod
+
+
+def create_foreign(state: State, key: str, node_id: str, shape: Shape, at_ns: int, *, exact: bool) -> Pod:
+    pod = Pod(state.next_serial(), key, None, shape, at_ns, FOREIGN, node_id=node_id)
+    state.add_pod(pod)
+    start(state, pod, at_ns, exact=exact)
+    return pod
+
+
+def drop(state: State, pod: Pod) -> None:
+    state.forget_pod(pod)
+    state.changes.pods.pop(pod.serial, None)
+    state.changes.dropped_pods.append(pod)
+
+
+def start(state: State, pod: Pod, at_ns: int, *, exact: bool) -> None:
+    pod.start_ns = at_ns
+    pod.start_estimated = not exact
+    if at_ns < pod.first_ns:
+        pod.first_ns = at_ns
+        if pod.requested_ns is not None:
+            pod.requested_ns = at_ns
+    if pod.waits:
+        stop_waiting(state, pod, at_ns)
+    state.touch_pod(pod)
+
+
+def mark_ended(state: State, pod: Pod, at_ns: int, reason: str, *, exact: bool) -> None:
+    # Timestamps go backwards by a little now and then, and no span may be negative.
+    pod.end_ns = max(at_ns, _size_from(pod))
+    pod.end_reason = reason
+    pod.end_estimated = not exact
+    if pod.waits:
+        stop_waiting(state, pod, pod.end_ns)
+    state.unlist_open(pod)
+    state.touch_pod(pod)
+
+
+def end(state: State, pod: Pod, at_ns: int, reason: str, *, exact: bool) -> None:
+    mark_ended(state, pod, at_ns, reason, exact=exact)
+    state.close(pod)
+
+
+def vanish(state: State, pod: Pod) -> None:
+    end(state, pod, state.last_seen(_last_described(state, pod)), VANISHED, exact=False)
+
+
+def revive(state: State, pod: Pod, at_ns: int, shape: Shape) -> None:
+    """Take back an estimated end: the pod is one row, charged through the time between."""
+    ended_ns, pod.seen_ns = pod.end_ns, at_ns
+    pod.end_ns = pod.closed_ns = pod.end_reason = None
+    pod.end_estimated = False
+    state.open_pods.setdefault(pod.owner_id, {})[pod.serial] = pod
+    resize(state, pod, shape, at_ns, ended_ns)
+    state.touch_pod(pod)
+
+
+def resize(state: State, pod: Pod, shape: Shape, at_ns: int, old_until_ns: int | None = None) -> None:
+    """Note the size that the pod has at `at_ns`. No event tells of a change, so its time is estimated."""
+    if shape is pod.shape or shape.amounts == pod.shape.amounts or not shape.amounts:
+        return
+    if pod.start_ns is not None:
+        until_ns = old_until_ns or max(_last_described(state, pod), state.memo.last_dump_ns)
+        pod.earlier_sizes += ((max(min(until_ns, at_ns), _size_from(pod)), pod.shape),)
+        pod.seen_ns = at_ns
+    pod.shape = shape
+    state.touch_pod(pod)
+
+
+def _size_from(pod: Pod) -> int:
+    return pod.earlier_sizes[-1][0] if pod.earlier_sizes else pod.start_ns or pod.first_ns
+
+
+def _last_described(state: State, pod: Pod) -> int:
+    app = state.application_of(pod)
+    by_snapshot_ns = app.snapshot_ns if app and pod.kind == POD and pod.start_ns is not None else 0
+    return max(last_changed(pod), by_snapshot_ns)
+
+
+def last_changed(pod: Pod) -> int:
+    return max(pod.start_ns or pod.first_ns, pod.seen_ns or 0)
+
+
+def set_kind(state: State, pod: Pod, kind: str) -> None:
+    if pod.kind != kind:
+        pod.kind = kind
+        state.touch_pod(pod)
+
+
+def describe(state: State, pod: Pod, view: PodView, app: Application | None) -> None:
+    """Take what only a DAO tells. It does not change in a pod's life, so the first one counts."""
+    if pod.tag_set is not None:
+        return
+    tags = dict(view.allocation_tags or ())
+    if app is None and not tags:
+        return  # the fork's snapshots leave out a foreign pod's tags, which a dump may yet give
+    pod.pod_name = tags.pop(POD_NAME, None)
+    pod.creation_time = tags.pop(CREATION_TIME, None)
+    pod.tag_set = _tag_set(tuple(tags.items()))
+    pod.task_group = view.task_group_name or None
+    pod.priority = str(view.priority) or None
+    state.touch_pod(pod)
+    if app:
+        pod.kind = PLACEHOLDER if view.placeholder else POD
+        namespace = pod.tag_set.namespace
+        if namespace and namespace != app.namespace and not app.namespaces_differ:
+            differ = app.namespace is not None
+            state.update(app, namespace=None if differ else namespace, namespaces_differ=differ)
+
+
+def inherit(pod: Pod, earlier: Pod) -> None:
+    """Take the description of an earlier allocation of the same request."""
+    for name in ("kind", "tag_set", "pod_name", "creation_time", "task_group", "priority"):
+        setattr(pod, name, getattr(earlier, name))
+
+
+@lru_cache(maxsize=8192)
+def _tag_set(items: tuple[tuple[str, str], ...]) -> TagSet:
+    tags = dict(items)
+    return TagSet(digest(tags), tags.get(NAMESPACE), tags)
+
+
+def wait(state: State, pod: Pod, reason: str, at_ns: int, message: str | None = None) -> None:
+    waiting = any(held.reason == reason and held.until_ns is None for held in pod.waits)
+    if pod.start_ns is None and pod.end_ns is None and not waiting:
+        pod.waits += (Wait(reason, at_ns, None, message),)
+        state.touch_pod(pod)
+
+
+def stop_waiting(state: State, pod: Pod, at_ns: int, reason: str | None = None) -> None:
+    waits = tuple(
+        replace(held, until_ns=max(at_ns, held.from_ns))
+        if held.until_ns is None and reason in (None, held.reason)
+        else held
+        for held in pod.waits
+    )
+    if waits != pod.waits:
+        pod.waits = waits
+        state.touch_pod(pod)

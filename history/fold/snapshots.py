@@ -1,0 +1,49 @@
+"""Decoding as much of the fork's snapshots as a rule needs."""
+
+from functools import lru_cache
+from typing import TypeVar
+
+import msgspec
+
+from history.log.facts import Event
+from history.log.shapes import shape_of
+from history.log.text import decode
+from history.log.views import AppHead, AppView, NodeView, PodView, QueueView, Resources, View
+
+V = TypeVar("V", bound=View)
+
+
+class Requests(View):
+    requests: list[PodView] | None = None
+
+
+APP_HEAD = msgspec.json.Decoder(AppHead, strict=False)
+APP = msgspec.json.Decoder(AppView, strict=False)
+REQUESTS = msgspec.json.Decoder(Requests, strict=False)
+NODE = msgspec.json.Decoder(NodeView, strict=False)
+QUEUE = msgspec.json.Decoder(QueueView, strict=False)
+_RESOURCES: msgspec.json.Decoder[Resources] = msgspec.json.Decoder(Resources, strict=False)
+
+
+def read(event: Event, decoder: msgspec.json.Decoder[V]) -> V | None:
+    """None if the event has no snapshot, or one of an unexpected form: it then counts as on stock."""
+    if not event.state:
+        return None
+    try:
+        return decode(decoder, event.state.encode())
+    except ValueError:
+        return None
+
+
+def scheduler_id(event: Event) -> str | None:
+    if event.glance is None:
+        return None
+    return event.glance.id.replace("\0", "\ufffd") or None
+
+
+@lru_cache(maxsize=16384)
+def used_amounts(used_resource: bytes) -> dict[str, int] | None:
+    try:
+        return shape_of(decode(_RESOURCES, used_resource)).amounts
+    except ValueError:
+        return None

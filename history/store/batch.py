@@ -1,0 +1,62 @@
+"""Facts passing through the fold, and the rows that come of them."""
+
+from typing import Any
+
+import msgspec
+
+from history.db.schema import node_listings
+from history.fold.engine import Fold
+from history.log.facts import Event, Fact, NodeList, Observation
+from history.store.rows import Rows, rows_of
+
+
+class Batch:
+    def __init__(self, cluster_id: int) -> None:
+        self.cluster_id = cluster_id
+        self.events: list[tuple[Any, ...]] = []  # in the order of the columns of `events`
+        self._shapes: dict[int | None, dict[str, int]] = {}
+        self._unknowns: dict[str, int] = {}
+        self._listings: dict[tuple[str, int], dict[str, Any]] = {}
+
+    def add_event(self, event: Event, position: int, subject_id: str | None) -> None:
+        shape = event.shape
+        self._shapes[shape.id] = shape.resources
+        self.events.append(
+            (
+                self.cluster_id,
+                event.type,
+                position,
+                event.timestamp_ns,
+                shape.id,
+                event.change,
+                event.detail,
+                subject_id,
+                event.object_id,
+                event.reference_id or None,
+                event.message or None,
+            )
+        )
+        for what in event.unknowns:
+            self._unknowns[what] = self._unknowns.get(what, 0) + 1
+
+    def fold(self, fold: Fold, fact: Fact, position: int) -> Fact | None:
+        """Returns what the log needs of the fact to repeat this."""
+        if isinstance(fact, Event):
+            self.add_event(fact, position, fold.apply_event(fact, position))
+        elif isinstance(fact, NodeList):
+            self._listings.update(
+                ((node.name, node.created_ns), msgspec.structs.asdict(node)) for node in fact.nodes
+            )
+        elif isinstance(fact, Observation) and not fact.keep_whole:
+            news = fold.observe(fact, position)
+            return news and Observation(news, msgspec.json.encode(news))
+        else:
+            fold.apply(fact, position)
+        return fact
+
+    def rows(self, fold: Fold | None) -> Rows:
+        rows = rows_of(fold.drain(), self.cluster_id) if fold else Rows()
+        rows.shapes.update((id, resources) for id, resources in self._shapes.items() if id is not None)
+        rows.unknowns = self._unknowns
+        rows.tables[node_listings.name] = list(self._listings.values())
+        return rows
