@@ -1,0 +1,25 @@
+"""`db grant-reader`."""
+
+from typing import Annotated
+
+import typer
+
+from history.cli import db
+from history.cli.options import Database, DataDir, connect
+from history.cli.output import note
+
+
+def register(app: typer.Typer) -> None:
+    db.app.command("grant-reader")(grant_reader)
+
+
+def grant_reader(
+    role: Annotated[str, typer.Argument(metavar="ROLE", help="An existing Postgres role.")],
+    database: Database = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Let a role, such as a BI tool's, read the views and call the functions of schema `history`."""
+    from history.db import grants
+
+    grants.grant_reader(connect(database, data_dir), role)
+    note(f"The role {role} can now read schema history.")

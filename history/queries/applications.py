@@ -1,0 +1,225 @@
+"""The list of applications."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Select, case, exists, func, or_, select
+
+from history.db.schema import application_versions, applications, partitions, pods, tag_sets
+from history.errors import BadInputError
+from history.queries import stored
+from history.queries.base import (
+    LATEST_NS,
+    Cluster,
+    Result,
+    Row,
+    Window,
+    check_text,
+    choose,
+    moment,
+    select_clusters,
+)
+from history.queries.identity import find
+from history.queries.moments import moment_in, pods_pruned, pruned_note, remark_on_list, window_in
+from history.queries.paging import Key, Page, Stored
+from history.queries.units import seconds
+from si_events.names import LABEL_PREFIX
+
+STATES = (
+    *("New", "Accepted", "Starting", "Running", "Completing", "Completed", "Failing", "Failed"),
+    *("Resuming", "Rejected", "Expired", "Removed", "Vanished"),
+)
+SORTS = ("submitted", "started", "finished", "name", "user", "queue", "state", "wait", "duration")
+WHEN = ("active", "submitted", "finished")
+COLUMNS = [
+    *("cluster", "id", "application_id", "partition", "queue", "user_name", "groups", "namespace", "state"),
+    *("submitted_at", "started_at", "finished_at", "wait_seconds", "duration_seconds", "message"),
+    *("estimated", "partition_id", "queue_id"),
+]
+LOAD_COLUMNS = ["allocated", "pending", "running_pods", "pending_pods"]
+
+_a = applications.c
+
+
+def apps(
+    connection: Connection,
+    *,
+    cluster: str | None = None,
+    at_ns: int | None = None,
+    from_ns: int | None = None,
+    to_ns: int | None = None,
+    when: str = "active",
+    users: Sequence[str] = (),
+    groups: Sequence[str] = (),
+    queues: Sequence[str] = (),
+    queue_id: str | None = None,
+    partition: str | None = None,
+    namespaces: Sequence[str] = (),
+    states: Sequence[str] = (),
+    labels: Sequence[str] = (),
+    name: str | None = None,
+    search: str | None = None,
+    sort: str = "-submitted",
+    limit: int | None = None,
+    after: str | None = None,
+) -> Result:
+    """Applications that were active, submitted or finished in a window, or else alive at a moment.
+
+    `queues` are paths, each with its subtree; `queue_id` is one life of a queue, with its subtree.
+    `labels` are `KEY=VALUE` or `KEY`, each on some pod. `name` is a pattern with `*` and `?`.
+    `search` is any part of the id, the user or the queue. At a moment, the state is that moment's.
+    """
+    check_text(user=users, group=groups, queue=queues, partition=partition, namespace=namespaces)
+    check_text(label=labels, name=name, search=search)
+    page = Page(sort, limit, after)
+    sorted_by = page.sorted_by(SORTS)
+    if choose("time filter", when, WHEN) != "active" and at_ns is not None:
+        raise BadInputError(f"`{when}` needs a window: give `from` or `to` in place of `at`")
+    wanted_states = [choose("state", state.capitalize(), STATES) for state in states]
+    conditions = list(_conditions(users, groups, queues, partition, namespaces, name, search))
+    clusters = select_clusters(connection, cluster)
+    if queue_id is not None:
+        queue = find(connection, queue_id, cluster=cluster, kind="queue", partition=partition, at_ns=at_ns)
+        clusters = [queue.cluster]
+        conditions.append(_a.queue_id.in_(select(stored.subtree(queue.cluster.id, queue.id).c.id)))
+
+    queries = []
+    for each in clusters:
+        window = window_in(each, at_ns, from_ns, to_ns)
+        state = _a.state if at_ns is None else _state_at(window.start_ns)
+        query = select_applications(each, state).where(_in_window(when, window), *conditions)
+        if wanted_states:
+            query = query.where(state.in_(wanted_states))
+        if labels:
+            each.require("pods", window.start_ns, "a filter by label")
+            query = query.where(*(_has_label(each, label) for label in labels))
+        queries.append((each, query, _key(sorted_by, each, state)))
+    found, token = page.read(connection, queries)
+
+    result = Result(COLUMNS, [application_row(each, row) for each, row in found], next=token)
+    remark_on_list(connection, result, clusters, at_ns, from_ns, to_ns)
+    if at_ns is not None:
+        result.columns = COLUMNS + LOAD_COLUMNS
+        for each in clusters:
+            _add_load(connection, result, each, moment_in(each, at_ns))
+    return result
+
+
+def select_applications(cluster: Cluster, state: ColumnElement[Any] = _a.state) -> Select[Any]:
+    return (
+        select(
+            *applications.c["id", "name", "partition_id", "queue_id", "queue", "user_name", "groups"],
+            *applications.c["namespace", "start_ns", "running_ns", "end_ns", "message"],
+            partitions.c.name.label("partition"),
+            state.label("state"),
+            (_a.start_estimated | _a.end_estimated).label("estimated"),
+            _wait_ns(cluster).label("wait_ns"),
+            _duration_ns(cluster).label("duration_ns"),
+        )
+        .select_from(
+            applications.outerjoin(partitions, stored.refers(applications, "partition_id", partitions))
+        )
+        .where(_a.cluster_id == cluster.id)
+    )
+
+
+def application_row(cluster: Cluster, row: Stored) -> Row:
+    values = {
+        **row._mapping,
+        "cluster": cluster.name,
+        "application_id": row.name,
+        "submitted_at": moment(row.start_ns),
+        "started_at": moment(row.running_ns),
+        "finished_at": moment(row.end_ns),
+        "wait_seconds": seconds(row.wait_ns),
+        "duration_seconds": seconds(row.duration_ns),
+    }
+    return {column: values[column] for column in COLUMNS}
+
+
+def _conditions(
+    users: Sequence[str],
+    groups: Sequence[str],
+    queues: Sequence[str],
+    partition: str | None,
+    namespaces: Sequence[str],
+    name: str | None,
+    search: str | None,
+) -> Iterator[ColumnElement[bool]]:
+    if users:
+        yield _a.user_name.in_(users)
+    if groups:
+        yield _a.groups.overlap(stored.texts(groups))
+    if queues:
+        yield or_(*(stored.in_subtree(_a.queue, path) for path in queues))
+    if partition is not None:
+        yield stored.is_partition(partition)
+    if namespaces:
+        yield _a.namespace.in_(namespaces)
+    if name is not None:
+        yield stored.matches(_a.name, name)
+    if search:
+        parts = (text.icontains(search, autoescape=True) for text in (_a.name, _a.user_name, _a.queue))
+        yield or_(_a.id == search.upper(), *parts)
+
+
+def _in_window(when: str, window: Window) -> ColumnElement[bool]:
+    if when == "active":
+        return stored.alive_in(applications, window)
+    time = _a.start_ns if when == "submitted" else _a.end_ns
+    return (time >= window.start_ns) & (time < window.end_ns)
+
+
+def _state_at(at_ns: int) -> ColumnElement[Any]:
+    earlier = stored.version_at(application_versions, applications, "state", at_ns)
+    return case((_a.end_ns <= at_ns, _a.state), else_=func.coalesce(earlier, _a.state))
+
+
+def _has_label(cluster: Cluster, label: str) -> ColumnElement[bool]:
+    key, equals, value = label.partition("=")
+    if not key:
+        raise BadInputError(f"cannot read the label {label!r}: write KEY=VALUE, or KEY for any value")
+    tag = tag_sets.c.tags[LABEL_PREFIX + key].astext
+    sets = select(tag_sets.c.tag_set_id).where(
+        tag_sets.c.cluster_id == cluster.id, tag == value if equals else tag.is_not(None)
+    )
+    return exists().where(
+        pods.c.cluster_id == _a.cluster_id, pods.c.app_id == _a.id, pods.c.tag_set_id.in_(sets)
+    )
+
+
+def _wait_ns(cluster: Cluster) -> ColumnElement[int]:
+    return stored.span_ns(_a.start_ns, _a.running_ns, _a.end_ns, cluster.observed_ns)
+
+
+def _duration_ns(cluster: Cluster) -> ColumnElement[int]:
+    return stored.span_ns(_a.start_ns, _a.end_ns, cluster.observed_ns)
+
+
+def _key(sorted_by: str, cluster: Cluster, state: ColumnElement[Any]) -> Key:
+    if sorted_by == "submitted":
+        return (_a.start_ns, _a.id)
+    first = {
+        "started": func.coalesce(_a.running_ns, LATEST_NS),
+        "finished": func.coalesce(_a.end_ns, LATEST_NS),
+        "name": stored.sortable(_a.name),
+        "user": stored.sortable(_a.user_name),
+        "queue": stored.sortable(_a.queue),
+        "state": stored.sortable(state),
+        "wait": _wait_ns(cluster),
+        "duration": _duration_ns(cluster),
+    }[sorted_by]
+    return (first, _a.start_ns, _a.id)
+
+
+def _add_load(connection: Connection, result: Result, cluster: Cluster, at_ns: int) -> None:
+    rows = {row["id"]: row for row in result if row["cluster"] == cluster.name}
+    if not rows:
+        return
+    states = stored.call(
+        connection, "application_states", cluster.id, stored.ns(at_ns), stored.texts([*rows])
+    )
+    for state in states:
+        rows[state["id"]].update({column: state[column] for column in LOAD_COLUMNS})
+    if pods_pruned(cluster, at_ns):
+        result.notes.append(pruned_note(cluster, "what was allocated and pending then is unknown"))

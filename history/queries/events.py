@@ -1,0 +1,272 @@
+"""Events: as rows, with snapshots on request, or as the lines that arrived."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from sqlalchemy import ColumnElement, Connection, Select, and_, func, select
+
+from history.db import schema
+from history.db.schema import aliases, shapes
+from history.errors import BadInputError
+from history.log.blocks import Kind
+from history.log.parsing import UNKNOWN_NAME, parse_event
+from history.log.reading import read_arrivals, read_positions
+from history.log.text import load_leniently
+from history.log.vocabulary import CHANGES, DETAILS, TYPES
+from history.queries.base import (
+    Cluster,
+    Result,
+    Row,
+    Window,
+    check_text,
+    choose,
+    gaps_touching,
+    moment,
+    select_clusters,
+)
+from history.queries.daos import Dao, daos_at
+from history.queries.identity import Found, find, ids_of
+from history.queries.paging import Page, Stored, stream
+from history.times import DAY, format_time
+from si_events.names import EventType
+
+COLUMNS = [
+    *("cluster", "position", "occurred_at", "timestamp_ns", "type", "change", "detail"),
+    *("object_id", "reference_id", "message", "resource", "object_ulid"),
+]
+STATE_COLUMNS = ["state_source", "state"]
+
+_SUBJECTS = {"APP": "application", "REQUEST": "application", "NODE": "node", "QUEUE": "queue"}
+#: A fork's line can be large, so only this many are held at a time.
+_LINES_AT_ONCE = 500
+
+_e = schema.events.c
+
+
+@dataclass
+class Lines:
+    """Events as NDJSON, each with its line break. `about` has the notes and gaps, and no rows."""
+
+    lines: Iterator[bytes]
+    about: Result
+
+
+def events(
+    connection: Connection,
+    *,
+    cluster: str | None = None,
+    from_ns: int | None = None,
+    to_ns: int | None = None,
+    object: str | None = None,
+    kind: str | None = None,
+    partition: str | None = None,
+    at_ns: int | None = None,
+    types: Sequence[str] = (),
+    changes: Sequence[str] = (),
+    details: Sequence[str] = (),
+    mentions: str | None = None,
+    position: int | None = None,
+    with_state: bool = False,
+    sort: str = "position",
+    limit: int | None = None,
+    after: str | None = None,
+) -> Result:
+    """Events in the order of their arrival; `sort="-position"` gives the newest first.
+
+    `object` is the id or name of an application, node or queue, which `kind`, `partition` and `at_ns`
+    narrow. `mentions` is any `object_id` or `reference_id`, such as a pod's key.
+    """
+    check_text(mentions=mentions)
+    page, window = Page(sort, limit, after), Window.of(from_ns, to_ns)
+    page.sorted_by(["position"])
+    query = _select().where(_e.timestamp_ns >= window.start_ns, _e.timestamp_ns < window.end_ns)
+    for column, given, names in (
+        (_e.type, types, TYPES),
+        (_e.change, changes, CHANGES),
+        (_e.detail, details, DETAILS),
+    ):
+        if given:
+            query = query.where(column.in_([_number(column.name, word, names) for word in given]))
+    if mentions is not None:
+        query = query.where((_e.object_id == mentions) | (_e.reference_id == mentions))
+    if position is not None:
+        query = query.where(_e.position == max(-1, min(position, 2**63 - 1)))
+    clusters = select_clusters(connection, cluster)
+    if object is not None:
+        found = find(connection, object, cluster=cluster, kind=kind, partition=partition, at_ns=at_ns)
+        if found.kind == "partition":
+            raise BadInputError("a partition has no events of its own: choose an application, queue or node")
+        clusters, query = [found.cluster], query.where(about(connection, found))
+        window = window.within(found.life.start_ns, found.life.end_ns)
+    elif (kind, partition, at_ns) != (None, None, None):
+        raise BadInputError(
+            "`kind`, `partition` and `at` choose among objects of one name: give `object` too"
+        )
+
+    rows, token = page.read(
+        connection, [(each, query.where(_e.cluster_id == each.id), [_e.position]) for each in clusters]
+    )
+    result = _about(connection, clusters, window)
+    result.rows, result.next = [_row(each, row) for each, row in rows], token
+    if with_state:
+        result.columns = COLUMNS + STATE_COLUMNS
+        for each in clusters:
+            mine = [row for row in result if row["cluster"] == each.name]
+            for batch in _batches(iter(mine)):
+                _add_states(connection, each, batch, _lines_of(connection, each, batch))
+            _remark_on_states(result, each, window)
+    return result
+
+
+def event_lines(
+    connection: Connection,
+    *,
+    cluster: str | None = None,
+    with_state: bool = False,
+    limit: int | None = None,
+    **filters: Any,
+) -> Lines:
+    """The events that `events` would list, byte for byte as they arrived, one cluster after another.
+
+    With `with_state`, a line that has no snapshot gets a reconstructed one. Memory stays flat.
+    """
+    first = events(connection, cluster=cluster, limit=1 if limit is None else min(limit, 1), **filters)
+    clusters = select_clusters(connection, cluster)
+    if filters.get("object") is not None:
+        clusters = [each for each in clusters if each.name in {row["cluster"] for row in first}]
+    chosen = any(value not in (None, (), []) for name, value in filters.items() if name != "sort")
+    whole_log = not (chosen or with_state) and filters.get("sort", "position") == "position"
+
+    def lines() -> Iterator[bytes]:
+        for each in clusters:
+            if whole_log:
+                arrivals = read_arrivals(connection, each.id)
+                yield from (entry.line + b"\n" for entry in arrivals if entry.kind == Kind.EVENT)
+            else:
+                yield from _chosen_lines(connection, each, with_state, limit, filters)
+
+    for each in clusters:
+        if max(filters.get("from_ns") or 0, each.first_ns) < each.snapshots_from_ns:
+            first.notes.append(_pruned(each, "snapshots", each.snapshots_from_ns))
+    return Lines(itertools.islice(lines(), limit), Result(COLUMNS, [], first.notes, first.gaps))
+
+
+def about(connection: Connection, found: Found) -> ColumnElement[bool]:
+    """An object's events. The bound leaves older partitions alone, and allows for a clock's step back."""
+    return and_(
+        _e.cluster_id == found.cluster.id,
+        _e.subject_id.in_(ids_of(connection, found)),
+        _e.timestamp_ns >= found.start_ns - DAY,
+    )
+
+
+def snapshot_in(line: bytes) -> Dao | None:
+    """The snapshot that an event carries, if it is whole."""
+    text = parse_event(line).state
+    snapshot: Dao | None = load_leniently(text) if text else None
+    return snapshot
+
+
+def _select() -> Select[Any]:
+    joined = schema.events.outerjoin(
+        shapes, and_(shapes.c.cluster_id == _e.cluster_id, shapes.c.shape_id == _e.shape_id)
+    ).outerjoin(aliases, and_(aliases.c.cluster_id == _e.cluster_id, aliases.c.alias == _e.subject_id))
+    return select(
+        *_e["position", "timestamp_ns", "type", "change", "detail", "object_id", "reference_id", "message"],
+        shapes.c.resources,
+        func.coalesce(aliases.c.id, _e.subject_id).label("object_ulid"),
+    ).select_from(joined)
+
+
+def _row(cluster: Cluster, row: Stored) -> Row:
+    return {
+        "cluster": cluster.name,
+        "position": row.position,
+        "occurred_at": moment(row.timestamp_ns),
+        "timestamp_ns": row.timestamp_ns,
+        "type": _name(row.type, TYPES),
+        "change": _name(row.change, CHANGES),
+        "detail": _name(row.detail, DETAILS),
+        "object_id": row.object_id,
+        "reference_id": row.reference_id,
+        "message": row.message,
+        "resource": row.resources or {},
+        "object_ulid": row.object_ulid,
+    }
+
+
+def _name(number: int, names: dict[int, str]) -> str:
+    return "UNKNOWN" if number == UNKNOWN_NAME else names.get(number, str(number))
+
+
+def _number(what: str, word: str, names: dict[int, str]) -> int:
+    """A later scheduler may send values that have no name here, so a number is taken too."""
+    if word.isascii() and word.isdecimal() and len(word) < 10:
+        return int(word)
+    numbers = {name: number for number, name in names.items()} | {"UNKNOWN": UNKNOWN_NAME}
+    return numbers[choose(f"event {what}", word.upper(), numbers)]
+
+
+def _about(connection: Connection, clusters: Sequence[Cluster], window: Window) -> Result:
+    notes = [
+        _pruned(each, "events", each.events_from_ns)
+        for each in clusters
+        if max(window.start_ns, each.first_ns) < each.events_from_ns
+    ]
+    return Result(COLUMNS, [], notes, gaps_touching(connection, clusters, window))
+
+
+def _remark_on_states(result: Result, cluster: Cluster, window: Window) -> None:
+    start_ns = max(window.start_ns, cluster.first_ns)
+    for detail, cutoff_ns in (("snapshots", cluster.snapshots_from_ns), ("pods", cluster.pods_from_ns)):
+        if start_ns < cutoff_ns:
+            result.notes.append(_pruned(cluster, detail, cutoff_ns))
+
+
+def _pruned(cluster: Cluster, detail: str, cutoff_ns: int) -> str:
+    return f"The {detail} of cluster {cluster.name} before {format_time(cutoff_ns)} were pruned."
+
+
+def _batches(rows: Iterator[Row]) -> Iterator[list[Row]]:
+    while batch := list(itertools.islice(rows, _LINES_AT_ONCE)):
+        yield batch
+
+
+def _lines_of(connection: Connection, cluster: Cluster, rows: list[Row]) -> dict[int, bytes]:
+    entries = read_positions(connection, cluster.id, (row["position"] for row in rows))
+    return {position: entry.line for position, entry in entries.items()}
+
+
+def _add_states(connection: Connection, cluster: Cluster, rows: list[Row], lines: dict[int, bytes]) -> None:
+    lacking: dict[str, list[Row]] = {}
+    for row in rows:
+        sent = snapshot_in(lines[row["position"]]) if row["position"] in lines else None
+        row.update(state_source=None if sent is None else "scheduler", state=sent)
+        if sent is None and row["object_ulid"] and row["type"] in _SUBJECTS:
+            lacking.setdefault(_SUBJECTS[row["type"]], []).append(row)
+    for kind, group in lacking.items():
+        wanted = [(row["object_ulid"], row["timestamp_ns"]) for row in group]
+        for row, dao in zip(group, daos_at(connection, cluster, kind, wanted), strict=True):
+            if dao is not None:
+                row.update(state_source="reconstructed", state=dao)
+
+
+def _chosen_lines(
+    connection: Connection, cluster: Cluster, with_state: bool, limit: int | None, filters: dict[str, Any]
+) -> Iterator[bytes]:
+    _, rows = stream(lambda **page: events(connection, cluster=cluster.name, **filters, **page), limit)
+    for batch in _batches(rows):
+        lines = _lines_of(connection, cluster, batch)
+        if with_state:
+            _add_states(connection, cluster, batch, lines)
+        for row in batch:
+            line = lines.get(row["position"])
+            if line is None:  # an old block goes as a whole, a little ahead of its last rows
+                continue
+            if row.get("state_source") == "reconstructed" and row["type"] != EventType.REQUEST.name:
+                state = msgspec.json.encode(row["state"]).decode() + "\n"
+                line = msgspec.json.encode(load_leniently(line) | {"state": state})
+            yield line + b"\n"

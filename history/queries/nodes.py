@@ -1,0 +1,136 @@
+"""Nodes: at a moment, with their pods, or every life."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Select, select
+
+from history.db import holdings, schema
+from history.db.schema import node_versions, partitions
+from history.queries import stored
+from history.queries.base import Cluster, Result, Row, Window, check_text, moment, select_clusters
+from history.queries.moments import moment_in, pods_pruned, pruned_note, remark_on_list, remark_on_moment
+from history.queries.paging import Key, Page, Stored
+from history.queries.pods import running_on
+
+SORTS = ("name", "added", "instance_type")
+LOAD = ("allocated", "occupied", "available", "pod_count", "foreign_pod_count")
+
+_NAMES = ["cluster", "id", "name", "partition", "instance_type", "capacity", "schedulable"]
+_REST = ["added_at", "removed_at", "estimated", "attributes", "labels", "partition_id"]
+LIFE_COLUMNS = [*_NAMES, *_REST]
+COLUMNS = [*_NAMES, *LOAD, *_REST]
+
+_n = schema.nodes.c
+
+
+def nodes(
+    connection: Connection,
+    *,
+    cluster: str | None = None,
+    at_ns: int | None = None,
+    partition: str | None = None,
+    name: str | None = None,
+    instance_types: Sequence[str] = (),
+    with_pods: bool = False,
+    sort: str = "name",
+    limit: int | None = None,
+    after: str | None = None,
+) -> Result:
+    """The nodes at a moment, by default the last observed. `occupied` is what foreign pods hold.
+
+    `name` is a pattern with `*` and `?`. `with_pods` adds the list `pods`, foreign ones included.
+    """
+    page, clusters = Page(sort, limit, after), select_clusters(connection, cluster)
+    queries = [
+        (each, _select(each, Window.at(moment_in(each, at_ns)), partition, name, instance_types), _key(page))
+        for each in clusters
+    ]
+    found, token = page.read(connection, queries)
+    columns = [*COLUMNS, "pods"] if with_pods else COLUMNS
+    result = Result(columns, [dict.fromkeys(columns) | _row(each, row) for each, row in found], next=token)
+    for each in clusters:
+        remark_on_moment(connection, result, each, at_ns)
+        _add_load(connection, result, each, moment_in(each, at_ns), with_pods)
+    return result
+
+
+def node_lives(
+    connection: Connection,
+    *,
+    cluster: str | None = None,
+    from_ns: int | None = None,
+    to_ns: int | None = None,
+    partition: str | None = None,
+    name: str | None = None,
+    instance_types: Sequence[str] = (),
+    sort: str = "name",
+    limit: int | None = None,
+    after: str | None = None,
+) -> Result:
+    """Every node that lived in a window, with its last capacity in that window."""
+    page, clusters = Page(sort, limit, after), select_clusters(connection, cluster)
+    window = Window.of(from_ns, to_ns)
+    found, token = page.read(
+        connection,
+        [(each, _select(each, window, partition, name, instance_types), _key(page)) for each in clusters],
+    )
+    result = Result(LIFE_COLUMNS, [_row(each, row) for each, row in found], next=token)
+    remark_on_list(connection, result, clusters, None, from_ns, to_ns)
+    return result
+
+
+def _select(
+    cluster: Cluster, window: Window, partition: str | None, name: str | None, instance_types: Sequence[str]
+) -> Select[Any]:
+    check_text(partition=partition, name=name, instance_type=instance_types)
+    table = schema.nodes
+    query = (
+        select(
+            *_n["id", "name", "partition_id", "start_ns", "end_ns", "attributes", "labels"],
+            (_n.start_estimated | _n.end_estimated).label("estimated"),
+            partitions.c.name.label("partition"),
+            holdings.instance_type.label("instance_type"),
+            *(
+                stored.version_at(node_versions, table, column, window.end_ns - 1).label(column)
+                for column in ("capacity", "schedulable")
+            ),
+        )
+        .select_from(table.outerjoin(partitions, stored.refers(table, "partition_id", partitions)))
+        .where(_n.cluster_id == cluster.id, stored.alive_in(table, window))
+    )
+    if partition is not None:
+        query = query.where(stored.is_partition(partition))
+    if name is not None:
+        query = query.where(stored.matches(_n.name, name) | (_n.id == name))
+    if instance_types:
+        query = query.where(holdings.instance_type.in_(instance_types))
+    return query
+
+
+def _key(page: Page) -> Key:
+    name = stored.sortable(_n.name)
+    first = {"name": [name], "added": [], "instance_type": [stored.sortable(holdings.instance_type), name]}
+    return (*first[page.sorted_by(SORTS)], _n.start_ns, _n.id)
+
+
+def _row(cluster: Cluster, row: Stored) -> Row:
+    times = {"added_at": moment(row.start_ns), "removed_at": moment(row.end_ns)}
+    values = {**row._mapping, "cluster": cluster.name, **times}
+    return {column: values[column] for column in LIFE_COLUMNS}
+
+
+def _add_load(connection: Connection, result: Result, cluster: Cluster, at_ns: int, with_pods: bool) -> None:
+    rows = {row["id"]: row for row in result if row["cluster"] == cluster.name}
+    if not rows:
+        return
+    if pods_pruned(cluster, at_ns):
+        result.notes.append(pruned_note(cluster, "what ran on the nodes then is unknown"))
+        return
+    for state in stored.call(connection, "node_states", cluster.id, stored.ns(at_ns), stored.texts([*rows])):
+        rows[state["id"]].update({column: state[column] for column in LOAD})
+    if with_pods:
+        for row in rows.values():
+            row["pods"] = []
+        for pod in running_on(connection, cluster, [*rows], at_ns):
+            rows[pod["node_ulid"]]["pods"].append(pod)

@@ -1,0 +1,237 @@
+"""The list of pods: requests, allocations, placeholders and other schedulers' pods."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Select, and_, case, func, or_, select
+
+from history.db import schema
+from history.db.schema import applications, nodes, shapes, tag_sets
+from history.queries import stored
+from history.queries.base import (
+    LATEST_NS,
+    Cluster,
+    Result,
+    Row,
+    Window,
+    check_text,
+    choose,
+    moment,
+    select_clusters,
+)
+from history.queries.identity import Found, find
+from history.queries.moments import pods_pruned, pruned_note, remark_on_list, window_in
+from history.queries.paging import Key, Page, Stored
+from history.queries.units import seconds
+from si_events.names import LABEL_PREFIX
+
+KINDS = ("pod", "placeholder", "foreign")
+STATES = ("pending", "running", "ended")
+SORTS = ("requested", "started", "ended", "wait", "duration", "name")
+END_REASONS = (
+    *("released", "preempted", "timeout", "placeholder_replaced", "node_removed", "vanished"),
+    "cancelled",  # of a request that never ran
+)
+COLUMNS = [
+    *("cluster", "allocation_key", "pod_name", "kind", "state", "application_id", "application_ulid"),
+    *("node", "node_ulid", "namespace", "task_group", "resource", "requested_at", "started_at", "ended_at"),
+    *("wait_seconds", "run_seconds", "end_reason", "estimated", "resized", "wait_reasons", "waits"),
+    *("preempted_by", "preempted_by_ulid", "preemption_message", "labels"),
+]
+
+_p = schema.pods.c
+
+
+def pods(
+    connection: Connection,
+    *,
+    cluster: str | None = None,
+    application: str | None = None,
+    node: str | None = None,
+    preempted_by: str | None = None,
+    at_ns: int | None = None,
+    from_ns: int | None = None,
+    to_ns: int | None = None,
+    kinds: Sequence[str] = (),
+    states: Sequence[str] = (),
+    end_reasons: Sequence[str] = (),
+    name: str | None = None,
+    sort: str = "requested",
+    limit: int | None = None,
+    after: str | None = None,
+) -> Result:
+    """Pods that were pending or running in a window, or at a moment, with that moment's state and size.
+
+    `application`, `node` and `preempted_by` (an application) are ids or names. `name` is a pattern for
+    the pod's name or key.
+    """
+    check_text(name=name, end_reason=end_reasons)
+    page = Page(sort, limit, after)
+    sorted_by = page.sorted_by(SORTS)
+    wanted_states = [choose("state", state, STATES) for state in states]
+    conditions = []
+    if kinds:
+        conditions.append(_p.kind.in_([choose("kind", kind, KINDS) for kind in kinds]))
+    if end_reasons:
+        conditions.append(_p.end_reason.in_([choose("end reason", one, END_REASONS) for one in end_reasons]))
+    if name is not None:
+        conditions.append(stored.matches(_p.pod_name, name) | stored.matches(_p.key, name))
+
+    clusters, owners = select_clusters(connection, cluster), []
+    for id, kind, column in (
+        (application, "application", _p.app_id),
+        (node, "node", _p.node_id),
+        (preempted_by, "application", _p.preemptor_id),
+    ):
+        if id is not None:
+            owner = find(connection, id, cluster=cluster, kind=kind, at_ns=at_ns)
+            owners.append(owner)
+            clusters, cluster = [owner.cluster], owner.cluster.name
+            conditions += [column == owner.id, _p.closed_ns >= owner.start_ns]
+    if node is not None and at_ns is not None and not wanted_states:
+        wanted_states = ["running"]  # a pending pod is on no node yet
+
+    queries, notes = [], []
+    for each in clusters:
+        window = window_in(each, at_ns, from_ns, to_ns)
+        then_ns = None if at_ns is None else window.start_ns
+        query = select_pods(each, then_ns).where(_in_window(window, then_ns), *conditions)
+        if wanted_states:
+            query = query.where(_state(then_ns).in_(wanted_states))
+        queries.append((each, query, _key(sorted_by, each)))
+        if pods_pruned(each, max([window.start_ns, *(owner.start_ns for owner in owners)])):
+            notes.append(pruned_note(each, "they are missing from this list"))
+    found, token = page.read(connection, queries)
+
+    result = Result(COLUMNS, [pod_row(each, row) for each, row in found], notes, next=token)
+    if owners and at_ns is None:
+        life = Window.of(from_ns, to_ns).within(owners[0].life.start_ns, owners[0].life.end_ns)
+        from_ns, to_ns = life.start_ns, life.end_ns
+    remark_on_list(connection, result, clusters, at_ns, from_ns, to_ns)
+    return result
+
+
+def running_on(connection: Connection, cluster: Cluster, node_ids: Sequence[str], at_ns: int) -> list[Row]:
+    """The pods on these nodes at a moment, in the order in which they started."""
+    query = select_pods(cluster, at_ns).where(
+        _in_window(Window.at(at_ns), at_ns),
+        _p.start_ns <= at_ns,
+        _p.node_id == func.any(stored.texts(node_ids)),
+    )
+    return [pod_row(cluster, row) for row in connection.execute(query.order_by(_p.start_ns, _p.pod_id))]
+
+
+def of_application(application: Found) -> ColumnElement[bool]:
+    """Its pods, bounded in time so that older partitions of the table are left alone."""
+    return and_(
+        _p.cluster_id == application.cluster.id,
+        _p.app_id == application.id,
+        _p.closed_ns >= application.start_ns,
+    )
+
+
+def select_pods(cluster: Cluster, at_ns: int | None) -> Select[Any]:
+    table = schema.pods
+    joined = (
+        table.outerjoin(applications, stored.refers(table, "app_id", applications))
+        .outerjoin(nodes, stored.refers(table, "node_id", nodes))
+        .outerjoin(shapes, and_(shapes.c.cluster_id == _p.cluster_id, shapes.c.shape_id == _p.shape_id))
+        .outerjoin(
+            tag_sets, and_(tag_sets.c.cluster_id == _p.cluster_id, tag_sets.c.tag_set_id == _p.tag_set_id)
+        )
+    )
+    namespace = case((_p.tag_set_id.is_(None), applications.c.namespace), else_=tag_sets.c.namespace)
+    return (
+        select(
+            *_p["pod_name", "kind", "task_group", "end_reason", "estimated", "waits", "preemption"],
+            *_p["requested_ns", "start_ns", "end_ns"],
+            _p.key.label("allocation_key"),
+            _p.app_id.label("application_ulid"),
+            _p.node_id.label("node_ulid"),
+            _p.preemptor_id.label("preempted_by_ulid"),
+            or_(_p.superseded, _p.part > 0).label("resized"),
+            _state(at_ns).label("state"),
+            _wait_ns(cluster).label("wait_ns"),
+            _run_ns(cluster).label("run_ns"),
+            applications.c.name.label("application_id"),
+            nodes.c.name.label("node"),
+            namespace.label("namespace"),
+            shapes.c.resources,
+            tag_sets.c.tags,
+        )
+        .select_from(joined)
+        .where(_p.cluster_id == cluster.id)
+    )
+
+
+def pod_row(cluster: Cluster, row: Stored) -> Row:
+    preemption = row.preemption or {}
+    waits = [_wait(row, span) for span in row.waits or ()]
+    values = {
+        **row._mapping,
+        "cluster": cluster.name,
+        "resource": row.resources or {},
+        "requested_at": moment(row.requested_ns),
+        "started_at": moment(row.start_ns),
+        "ended_at": moment(row.end_ns),
+        "wait_seconds": None if row.requested_ns is None else seconds(row.wait_ns),
+        "run_seconds": None if row.start_ns is None else seconds(row.run_ns),
+        "wait_reasons": list(dict.fromkeys(wait["reason"] for wait in waits)),
+        "waits": waits,
+        "preempted_by": preemption.get("application"),
+        "preemption_message": preemption.get("message"),
+        "labels": None if row.tags is None else _labels(row.tags),
+    }
+    return {column: values[column] for column in COLUMNS}
+
+
+def _wait(row: Stored, span: dict[str, Any]) -> Row:
+    return {
+        "reason": span["reason"],
+        "started_at": moment(span["from_ns"]),
+        "ended_at": moment(span.get("until_ns") or row.start_ns or row.end_ns),
+        "message": span.get("message"),
+    }
+
+
+def _labels(tags: dict[str, str]) -> dict[str, str]:
+    return {key.removeprefix(LABEL_PREFIX): tags[key] for key in tags if key.startswith(LABEL_PREFIX)}
+
+
+def _in_window(window: Window, at_ns: int | None) -> ColumnElement[bool]:
+    """One row of each pod in the window: at a moment that of its size then, or else of its last size."""
+    size = ~_p.superseded
+    if at_ns is not None:
+        begun = (_p.part == 0) | (_p.from_ns <= at_ns)
+        size = begun & (~_p.superseded | (_p.until_ns > at_ns))
+    return and_(
+        _p.closed_ns >= window.start_ns,
+        _p.first_ns < window.end_ns,
+        _p.end_ns.is_(None) | (_p.end_ns > window.start_ns),
+        size,
+    )
+
+
+def _state(at_ns: int | None) -> ColumnElement[Any]:
+    then_ns = LATEST_NS if at_ns is None else at_ns
+    return case((_p.end_ns <= then_ns, "ended"), (_p.start_ns <= then_ns, "running"), else_="pending")
+
+
+def _wait_ns(cluster: Cluster) -> ColumnElement[int]:
+    return stored.span_ns(_p.requested_ns, _p.start_ns, _p.end_ns, cluster.observed_ns)
+
+
+def _run_ns(cluster: Cluster) -> ColumnElement[int]:
+    return stored.span_ns(_p.start_ns, _p.end_ns, cluster.observed_ns)
+
+
+def _key(sorted_by: str, cluster: Cluster) -> Key:
+    first = {
+        "requested": _p.first_ns,
+        "started": func.coalesce(_p.start_ns, LATEST_NS),
+        "ended": func.coalesce(_p.end_ns, LATEST_NS),
+        "wait": _wait_ns(cluster),
+        "duration": _run_ns(cluster),
+        "name": stored.sortable(func.coalesce(_p.pod_name, _p.key)),
+    }[sorted_by]
+    return (first, _p.pod_id)

@@ -1,0 +1,180 @@
+"""Queues: the tree at a moment, what changed between two moments, and every life."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sqlalchemy import Connection, RowMapping, func, select
+
+from history.db import schema
+from history.db.schema import partitions
+from history.queries import stored
+from history.queries.base import (
+    Cluster,
+    Result,
+    Row,
+    Window,
+    check_text,
+    gaps_touching,
+    moment,
+    select_clusters,
+)
+from history.queries.identity import find
+from history.queries.moments import moment_in, pods_pruned, pruned_note, remark_on_moment
+from history.queries.paging import Page
+from history.queries.versions import QUEUE_SETTINGS
+
+LOAD = ("allocated", "pending", "running_apps", "running_pods", "pending_pods")
+TREE_COLUMNS = [
+    *("cluster", "id", "partition", "path", "depth", *QUEUE_SETTINGS, *LOAD, "headroom", "described"),
+    *("created_at", "removed_at", "estimated", "partition_id", "parent_id"),
+]
+LIFE_COLUMNS = [
+    *("cluster", "id", "partition", "path", "created_at", "removed_at", "estimated"),
+    *("partition_id", "parent_id"),
+]
+DIFF_COLUMNS = ["cluster", "id", "partition", "path", "change", "field", "before", "after"]
+
+
+def queues(
+    connection: Connection,
+    *,
+    cluster: str | None = None,
+    at_ns: int | None = None,
+    partition: str | None = None,
+    queue: str | None = None,
+) -> Result:
+    """The queue trees at a moment, by default the last observed: each parent, then its children.
+
+    `queue` is a path, and keeps its subtree. A parent's figures include its descendants'.
+    """
+    check_text(partition=partition, queue=queue)
+    result = Result(TREE_COLUMNS, [])
+    for each in select_clusters(connection, cluster):
+        then_ns = moment_in(each, at_ns)
+        tree = _tree(connection, each, then_ns, partition, queue)
+        result.rows += tree
+        remark_on_moment(connection, result, each, at_ns)
+        if tree and pods_pruned(each, then_ns):
+            result.notes.append(pruned_note(each, "what was allocated and pending then is unknown"))
+        if not all(row["described"] for row in tree):
+            result.notes.append(
+                f"No snapshot or state dump described some queues of cluster {each.name}: "
+                "where `described` is false, an empty limit is unknown."
+            )
+    return result
+
+
+def queue_diff(
+    connection: Connection,
+    *,
+    from_ns: int,
+    to_ns: int,
+    cluster: str | None = None,
+    partition: str | None = None,
+    queue: str | None = None,
+    load: bool = False,
+) -> Result:
+    """Queues that were added or removed between two moments, and each setting that differs.
+
+    With `load`, what is allocated and pending is compared too.
+    """
+    check_text(partition=partition, queue=queue)
+    window = Window.of(from_ns, to_ns)
+    clusters = select_clusters(connection, cluster)
+    result = Result(DIFF_COLUMNS, [], gaps=gaps_touching(connection, clusters, window))
+    fields = (*QUEUE_SETTINGS, *LOAD) if load else QUEUE_SETTINGS
+    for each in clusters:
+        if load:
+            each.require("pods", window.start_ns, "comparing the load")
+        before, after = (
+            {row["id"]: row for row in _tree(connection, each, moment_in(each, at_ns), partition, queue)}
+            for at_ns in (from_ns, to_ns)
+        )
+        for row in sorted((before | after).values(), key=_place):
+            named = {column: row[column] for column in DIFF_COLUMNS[:4]}
+            for change in _changes(before.get(row["id"]), after.get(row["id"]), fields):
+                result.rows.append(named | dict(zip(DIFF_COLUMNS[4:], change, strict=True)))
+        for at_ns in (from_ns, to_ns):
+            remark_on_moment(connection, result, each, at_ns)
+    result.notes = list(dict.fromkeys(result.notes))
+    return result
+
+
+def queue_lives(
+    connection: Connection,
+    *,
+    cluster: str | None = None,
+    from_ns: int | None = None,
+    to_ns: int | None = None,
+    partition: str | None = None,
+    queue: str | None = None,
+    under: str | None = None,
+    sort: str = "path",
+    limit: int | None = None,
+    after: str | None = None,
+) -> Result:
+    """Every queue that lived in a window. `under` is a queue's id or path, and keeps its descendants."""
+    check_text(partition=partition, queue=queue)
+    page, window, table = Page(sort, limit, after), Window.of(from_ns, to_ns), schema.queues
+    key: list[Any] = [table.c.start_ns, table.c.id]
+    if page.sorted_by(["path", "created"]) == "path":
+        # The separator sorts first, so that a subtree stays together.
+        key[:0] = [stored.sortable(partitions.c.name), stored.sortable(func.replace(table.c.path, ".", "\1"))]
+    query = (
+        select(table, partitions.c.name.label("partition"))
+        .select_from(table.outerjoin(partitions, stored.refers(table, "partition_id", partitions)))
+        .where(stored.alive_in(table, window))
+    )
+    if partition is not None:
+        query = query.where(stored.is_partition(partition))
+    if queue is not None:
+        query = query.where(stored.in_subtree(table.c.path, queue))
+    clusters = select_clusters(connection, cluster)
+    if under is not None:
+        top = find(connection, under, cluster=cluster, kind="queue", partition=partition)
+        clusters = [top.cluster]
+        query = query.where(table.c.parent_id.in_(select(stored.subtree(top.cluster.id, top.id).c.id)))
+    found, token = page.read(
+        connection, [(each, query.where(table.c.cluster_id == each.id), key) for each in clusters]
+    )
+    rows = [_row(each, row._mapping, LIFE_COLUMNS) for each, row in found]
+    return Result(LIFE_COLUMNS, rows, gaps=gaps_touching(connection, clusters, window), next=token)
+
+
+def _tree(
+    connection: Connection, cluster: Cluster, at_ns: int, partition: str | None, top: str | None
+) -> list[Row]:
+    rows = [
+        _row(cluster, state, TREE_COLUMNS)
+        for state in stored.call(connection, "queue_states", cluster.id, stored.ns(at_ns))
+        if partition is None or partition in (state["partition"], state["partition_id"])
+        if top is None or f"{state['path']}.".startswith(f"{top}.")
+    ]
+    return sorted(rows, key=_place)
+
+
+def _row(cluster: Cluster, state: RowMapping, columns: list[str]) -> Row:
+    values = {
+        **state,
+        "cluster": cluster.name,
+        "created_at": moment(state["start_ns"]),
+        "removed_at": moment(state["end_ns"]),
+        "estimated": state["start_estimated"] or state["end_estimated"],
+    }
+    return {column: values[column] for column in columns}
+
+
+def _place(row: Row) -> tuple[Any, ...]:
+    return row["partition"] or "", row["partition_id"] or "", row["path"].split("."), row["created_at"]
+
+
+def _changes(old: Row | None, new: Row | None, fields: tuple[str, ...]) -> Iterator[tuple[Any, ...]]:
+    if old is None or new is None:
+        only = old or new or {}
+        settings = {name: only[name] for name in fields if only[name] is not None}
+        yield ("added", None, None, settings) if old is None else ("removed", None, settings, None)
+        return
+    for name in fields:
+        unknown_before = old[name] is None and not old["described"]
+        if old[name] != new[name]:
+            yield "learned" if unknown_before else "changed", name, old[name], new[name]

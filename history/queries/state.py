@@ -1,0 +1,101 @@
+"""One object's DAO at a moment: the scheduler's own snapshot if it still holds, or else a reconstruction."""
+
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from history.db.schema import events
+from history.log.reading import read_positions
+from history.queries.base import Result, moment
+from history.queries.daos import Dao, daos_at
+from history.queries.events import about, snapshot_in
+from history.queries.identity import Found, find
+from history.queries.moments import remark_on_moment
+from history.times import DAY, format_time
+from si_events.names import EventType
+
+COLUMNS = ["cluster", "kind", "id", "name", "as_of", "source", "snapshot_at", "state"]
+
+_TYPES = {"application": EventType.APP, "node": EventType.NODE, "queue": EventType.QUEUE}
+_ULID_KEYS = ("id", "partition_id", "queueID", "parentID")
+_POD_LISTS = ("allocations", "requests", "foreignAllocations")
+#: A snapshot still holds if it agrees with the tables on these.
+_FACTS = {
+    "application": ("applicationState", "queueName", "usedResource", "pendingResource", *_POD_LISTS),
+    "node": ("capacity", "allocated", "occupied", "schedulable", *_POD_LISTS),
+    "queue": (
+        *("status", "isLeaf", "maxResource", "guaranteedResource", "maxRunningApps", "properties"),
+        *("allocatedResource", "pendingResource", "headroom", "runningApps", "childNames"),
+    ),
+}
+
+
+def state(
+    connection: Connection,
+    *,
+    id: str,
+    cluster: str | None = None,
+    kind: str | None = None,
+    partition: str | None = None,
+    at_ns: int | None = None,
+) -> Result:
+    """One row, whose `state` is the object's DAO at a moment, by default the last observed."""
+    found = find(connection, id, cluster=cluster, kind=kind, partition=partition, at_ns=at_ns)
+    then_ns = found.moment(at_ns)
+    found.cluster.require("pods", then_ns, "an object's state")
+    (dao,) = daos_at(connection, found.cluster, found.kind, [(found.id, then_ns)])
+    assert dao is not None
+    source, sent_ns = "reconstructed", None
+    if (last := _last_snapshot(connection, found, then_ns)) and _holds(found.kind, last[1], dao):
+        source, sent_ns, dao = "scheduler", last[0], _filled_in(last[1], dao)
+    values = (found.cluster.name, found.kind, found.id, found.name, moment(then_ns), source, moment(sent_ns))
+    result = Result(COLUMNS, [dict(zip(COLUMNS, (*values, dao), strict=True))])
+    remark_on_moment(connection, result, found.cluster, at_ns)
+    if found.end_ns is not None and found.end_ns <= then_ns:
+        result.notes.append(
+            f"The {found.kind} ended at {format_time(found.end_ns)}: this is how it was left."
+        )
+    return result
+
+
+def _last_snapshot(connection: Connection, found: Found, at_ns: int) -> tuple[int, Dao] | None:
+    if found.kind not in _TYPES:
+        return None
+    query = (
+        select(events.c.position, events.c.timestamp_ns)
+        .where(about(connection, found), events.c.type == _TYPES[found.kind], events.c.timestamp_ns <= at_ns)
+        .order_by(events.c.timestamp_ns.desc(), events.c.position.desc())
+        .limit(1)
+    )
+    # A node has events for years, so try the recent ones alone first.
+    last = connection.execute(query.where(events.c.timestamp_ns > at_ns - DAY)).first()
+    if (last := last or connection.execute(query).first()) is None:
+        return None
+    entry = read_positions(connection, found.cluster.id, [last.position]).get(last.position)
+    snapshot = snapshot_in(entry.line) if entry else None
+    return None if snapshot is None else (last.timestamp_ns, snapshot)
+
+
+def _holds(kind: str, snapshot: Dao, reconstructed: Dao) -> bool:
+    return all(_fact(snapshot.get(key)) == _fact(reconstructed.get(key)) for key in _FACTS[kind])
+
+
+def _fact(value: Any) -> Any:
+    """The value without what is only a matter of writing: order, zeros and a pod's description."""
+    if isinstance(value, list):
+        value = sorted(str(item.get("allocationKey") if isinstance(item, dict) else item) for item in value)
+    elif isinstance(value, dict):
+        value = {key: item for key, item in value.items() if item}
+    return value or None
+
+
+def _filled_in(snapshot: Dao, reconstructed: Dao) -> Dao:
+    """With our ULIDs, and with what a snapshot lacks because it lags its event."""
+    filled = snapshot | {key: reconstructed[key] for key in _ULID_KEYS if key in reconstructed}
+    if partition := reconstructed.get("partition"):
+        filled["partition"] = partition
+    node_of = {pod["allocationKey"]: pod.get("nodeId") for pod in reconstructed.get("allocations", ())}
+    for pod in filled.get("allocations") or ():
+        if node := node_of.get(pod["allocationKey"]):
+            pod["nodeId"] = node
+    return filled

@@ -1,0 +1,164 @@
+"""One application's story."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import BigInteger, ColumnElement, Connection, Numeric, and_, cast, func, select, true
+
+from history.db.holdings import holdings
+from history.db.schema import applications, pods, shapes
+from history.queries import stored
+from history.queries.applications import application_row, select_applications
+from history.queries.base import Gap, Result, Row, gaps_touching, moment
+from history.queries.identity import Found, find, ids_of
+from history.queries.moments import pods_pruned, pruned_note
+from history.queries.pods import of_application
+from history.queries.pods import pods as list_pods
+from history.queries.units import hours, seconds, unit_of
+from history.queries.versions import versions_of
+
+SECTIONS = ("states", "pods", "usage", "waits", "preempted_by", "preempted")
+
+_USAGE_COLUMNS = ["kind", "resource", "unit", "amount", "estimated_amount"]
+_WAIT_COLUMNS = ["reason", "pods", "seconds", "pod_seconds", "started_at", "ended_at", "message"]
+_PREEMPTION_COLUMNS = ["application_id", "id", "queue", "user_name", "pods", "first_at", "last_at"]
+
+
+@dataclass
+class Story:
+    """What happened to one application."""
+
+    application: Row  # as in `apps`, with its aliases and its counts of pods
+    states: Result
+    pods: Result  # one page; `pods(application=…, after=story.pods.next)` gives the next
+    usage: Result
+    waits: Result  # for each reason, how long some pod waited, and the sum over the pods
+    preempted_by: Result
+    preempted: Result
+    notes: list[str] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+
+    def to_result(self) -> Result:
+        """One row: the application, with a list for each section."""
+        row = self.application | {name: getattr(self, name).rows for name in SECTIONS}
+        return Result(list(row), [row], self.notes, self.gaps, self.pods.next)
+
+
+def app(
+    connection: Connection,
+    *,
+    id: str,
+    cluster: str | None = None,
+    partition: str | None = None,
+    at_ns: int | None = None,
+    limit: int | None = None,
+) -> Story:
+    """The whole story of an application. `at_ns` chooses among a name's lives, and `limit` is of pods."""
+    found = find(connection, id, cluster=cluster, kind="application", partition=partition, at_ns=at_ns)
+    row = connection.execute(select_applications(found.cluster).where(applications.c.id == found.id)).one()
+    story = Story(
+        application_row(found.cluster, row) | {"aliases": ids_of(connection, found)[1:]},
+        versions_of(connection, found),
+        list_pods(connection, cluster=found.cluster.name, application=found.id, limit=limit),
+        _usage(connection, found),
+        _waits(connection, found),
+        _preemptors(connection, found),
+        _victims(connection, found),
+        gaps=gaps_touching(connection, [found.cluster], found.life),
+    )
+    story.application |= _counts(connection, found)
+    if pods_pruned(found.cluster, found.start_ns):
+        lost = "its pods, usage, waits and preemptions leave them out"
+        story.notes.append(pruned_note(found.cluster, lost))
+    return story
+
+
+def _counts(connection: Connection, found: Found) -> Row:
+    count, ran = func.count(), pods.c.start_ns.is_not(None)
+    query = select(
+        count.filter(ran, pods.c.kind == "pod").label("pod_count"),
+        count.filter(ran, pods.c.kind == "placeholder").label("placeholder_count"),
+        count.filter(~ran, pods.c.end_ns.is_(None)).label("pending_count"),
+        count.filter(~ran, pods.c.end_ns.is_not(None)).label("never_ran_count"),
+    )
+    return dict(connection.execute(query.where(of_application(found), ~pods.c.superseded)).mappings().one())
+
+
+def _usage(connection: Connection, found: Found) -> Result:
+    held = holdings(found.start_ns, found.cluster.observed_ns).where(of_application(found)).subquery()
+    sizes = func.jsonb_each_text(shapes.c.resources).table_valued("key", "value").lateral()
+    amount = cast(sizes.c.value, Numeric) * (held.c.until_ns - held.c.from_ns)
+    query = (
+        select(held.c.kind, sizes.c.key, func.sum(amount), func.sum(amount).filter(held.c.estimated))
+        .select_from(held)
+        .join(shapes, and_(shapes.c.cluster_id == held.c.cluster_id, shapes.c.shape_id == held.c.shape_id))
+        .join(sizes, true())
+        .group_by(held.c.kind, sizes.c.key)
+    )
+    rows = [
+        (
+            kind,
+            resource,
+            unit_of(resource).usage,
+            hours(resource, int(total)),
+            hours(resource, int(part or 0)),
+        )
+        for kind, resource, total, part in connection.execute(query)
+        if total
+    ]
+    rows.sort(key=lambda row: (row[0] != "pod", row[1]))
+    return Result(_USAGE_COLUMNS, [dict(zip(_USAGE_COLUMNS, row, strict=True)) for row in rows])
+
+
+def _waits(connection: Connection, found: Found) -> Result:
+    arguments = (found.id, stored.ns(found.start_ns), stored.ns(found.cluster.observed_ns))
+    rows = [
+        {
+            "reason": row["reason"],
+            "pods": row["pods"],
+            "seconds": seconds(int(row["waited_ns"])),
+            "pod_seconds": seconds(int(row["pod_ns"])),
+            "started_at": moment(row["from_ns"]),
+            "ended_at": moment(row["until_ns"]),
+            "message": row["message"],
+        }
+        for row in stored.call(connection, "application_waits", found.cluster.id, *arguments)
+    ]
+    return Result(_WAIT_COLUMNS, rows)
+
+
+def _preemptors(connection: Connection, found: Found) -> Result:
+    """A change of quota preempts with no application behind it, which gives a row without one."""
+    named = [pods.c.preemption[key].astext for key in ("application", "queue")]
+    preempted = pods.c.preemption.is_not(None) | (pods.c.end_reason == "preempted")
+    return _preemptions(connection, "preemptor_id", of_application(found) & preempted, *named)
+
+
+def _victims(connection: Connection, found: Found) -> Result:
+    theirs = and_(
+        pods.c.cluster_id == found.cluster.id,
+        pods.c.preemptor_id == found.id,
+        pods.c.closed_ns >= found.start_ns,
+    )
+    return _preemptions(connection, "app_id", theirs, applications.c.name, applications.c.queue)
+
+
+def _preemptions(
+    connection: Connection,
+    other: str,
+    condition: ColumnElement[bool],
+    name: ColumnElement[Any],
+    queue: ColumnElement[Any],
+) -> Result:
+    at_ns = func.coalesce(cast(pods.c.preemption["at_ns"].astext, BigInteger), pods.c.end_ns)
+    each = (
+        select(name.label("name"), pods.c[other], queue.label("queue"), applications.c.user_name)
+        .add_columns(at_ns.label("at_ns"))
+        .select_from(pods.outerjoin(applications, stored.refers(pods, other, applications)))
+        .where(condition, ~pods.c.superseded)
+        .subquery()
+    )
+    who, first = list(each.c)[:4], func.min(each.c.at_ns)
+    query = select(*who, func.count(), first, func.max(each.c.at_ns)).group_by(*who).order_by(first)
+    rows = [(*row[:5], moment(row[5]), moment(row[6])) for row in connection.execute(query)]
+    return Result(_PREEMPTION_COLUMNS, [dict(zip(_PREEMPTION_COLUMNS, row, strict=True)) for row in rows])

@@ -1,0 +1,11 @@
+-- The functions that read tables are PL/pgSQL and take one cluster, so that Citus can route them.
+-- They plan each call anew, so that its times prune the partitions of `pods`.
+
+-- From when on the pods are complete; 0 if none were pruned.
+CREATE FUNCTION history_store.pods_known_from(p_cluster integer) RETURNS bigint
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN coalesce((
+        SELECT pods_from_ns FROM history_store.progress WHERE cluster_id = p_cluster AND pods_from_ns > first_ns
+    ), 0);
+END $$;
