@@ -91,7 +91,7 @@ def parse_zone(text: str | None) -> tzinfo:
 
 def parse_duration(text: str) -> int:
     """Nanoseconds in a text such as 90s, 1h30m or 7d. A day is 24 hours here, and a year 365 days."""
-    word = text.strip().lower()
+    word = _lower(text)
     if word != "0" and not _DURATION.fullmatch(word):
         raise BadInputError(
             f"cannot read {text!r} as a duration: use a number and one of {', '.join(_UNITS)}, "
@@ -103,12 +103,17 @@ def parse_duration(text: str) -> int:
 def parse_time(text: str, *, zone: tzinfo = UTC, now_ns: int | None = None) -> int:
     """The instant that a text names. `zone` applies where the text has none; words name a period's start."""
     try:
-        ns = _read_time(text.strip().lower(), zone, time.time_ns() if now_ns is None else now_ns)
+        ns = _read_time(_lower(text), zone, time.time_ns() if now_ns is None else now_ns)
     except (ValueError, OverflowError) as error:
         raise BadInputError(f"cannot read {text!r} as a time: {error}") from None
     if abs(ns) > _LATEST:
         raise BadInputError(f"the time {text!r} is out of range: use one between the years 1678 and 2261")
     return ns
+
+
+def _lower(text: str) -> str:
+    """Case does not matter, except that 6M means months to many people: it must not pass for minutes."""
+    return text.strip() if re.search(r"[0-9]M\b", text) else text.strip().lower()
 
 
 def _read_time(word: str, zone: tzinfo, now_ns: int) -> int:
@@ -166,7 +171,7 @@ def period_start(ns: int, step: str, zone: tzinfo = UTC) -> int:
 
 
 def _parse_step(text: str) -> _Step:
-    word = text.strip().lower()
+    word = _lower(text)
     if word in _NAMED_STEPS:
         return _NAMED_STEPS[word]
     if match := re.fullmatch(r"([1-9][0-9]{0,2})(d|w|mo|y)", word):

@@ -32,10 +32,7 @@ def main(args: Sequence[str] | None = None) -> None:
         # JSON and CSV are UTF-8 whatever the locale says.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        try:
-            build().main(args, prog_name=PROGRAM)
-        finally:
-            sys.stdout.flush()
+        _run(args)
     except BrokenPipeError:
         _drop_output()
         sys.exit(128 + signal.SIGPIPE)
@@ -45,6 +42,17 @@ def main(args: Sequence[str] | None = None) -> None:
             raise
         note(f"error: {message}")
         sys.exit(1)
+
+
+def _run(args: Sequence[str] | None) -> None:
+    try:
+        build().main(args, prog_name=PROGRAM)
+    except SystemExit as ending:
+        # Typer turns a broken pipe into status 1, which a script could not tell from a failure.
+        if isinstance(ending.__context__, BrokenPipeError):
+            raise ending.__context__ from None
+        sys.stdout.flush()
+        raise
 
 
 def build() -> TyperGroup:

@@ -22,7 +22,7 @@ def with_parameters(url, **parameters):
 class Server:
     def __init__(self, url, *, distribute=False):
         self.url = url
-        self._distribute = distribute
+        self.distribute = distribute
         self._template = None
         self._names = {}
 
@@ -34,16 +34,19 @@ class Server:
         """The URL of a new database."""
         if not migrated:
             return self._create(options)
-        if self._distribute:
+        if self.distribute:
             # Citus keeps a daemon connected to each of its databases, so none can be a template.
             url = self._create(options)
             run_cli("db", "distribute", "--database", url).ok()
             return url
         if self._template is None:
-            url = self._create(options)
-            open_engine(url).dispose()
-            self._template = self._names[url]
-        return self._create(f"TEMPLATE {self._template}")
+            self._template = self._create(options)
+            open_engine(self._template).dispose()
+        return self.copy(self._template)
+
+    def copy(self, url):
+        """A copy of a database that nobody is connected to. Not on Citus."""
+        return self._create(f"TEMPLATE {self._names[url]}")
 
     def drop(self, url):
         self.execute(f"DROP DATABASE IF EXISTS {self._names.pop(url)} WITH (FORCE)")

@@ -1,4 +1,4 @@
-"""Installs conda-forge's Postgres: `python -m history.db.embedded.conda PREFIX MAJOR`."""
+"""Installs packages from conda-forge: `python -m history.db.embedded.conda PREFIX SPEC...`."""
 
 import asyncio
 import os
@@ -9,11 +9,11 @@ from pathlib import Path
 import rattler
 
 
-async def install(prefix: Path, major: int) -> None:
+async def install(prefix: Path, specs: list[str]) -> None:
     with tempfile.TemporaryDirectory(dir=prefix.parent, prefix="download-") as cache:
         records = await rattler.solve(
             ["conda-forge"],
-            [f"postgresql {major}.*"],
+            specs,
             gateway=rattler.Gateway(cache_dir=Path(cache, "index")),
             virtual_packages=rattler.VirtualPackage.detect(),
         )
@@ -22,7 +22,7 @@ async def install(prefix: Path, major: int) -> None:
 
 if __name__ == "__main__":
     try:
-        asyncio.run(install(Path(sys.argv[1]), int(sys.argv[2])))
+        asyncio.run(install(Path(sys.argv[1]).absolute(), sys.argv[2:]))
     except Exception as error:
         sys.exit(str(error))
-    os._exit(0)  # rattler's threads can crash an interpreter that is shutting down
+    os._exit(0)  # without waiting for rattler's threads

@@ -10,7 +10,7 @@ POLL_SECONDS = 0.03
 
 
 def open_lock(path: Path) -> BinaryIO:
-    file = path.open("a+b", buffering=0)
+    file = os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW, 0o600), "a+b", 0)
     if os.geteuid() == 0:
         # One command run through sudo must not lock the folder's owner out.
         folder = path.parent.stat()

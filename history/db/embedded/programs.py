@@ -48,7 +48,7 @@ def _candidates() -> Iterator[Path]:
 
 def _major(folder: Path, account: Account) -> int | None:
     """None unless the programs are there and this user can run them."""
-    command = [folder / "postgres", "--version"]
+    command = [str(folder / "postgres"), "--version"]
     try:
         answer = subprocess.run(command, capture_output=True, text=True, **account.process_options())
     except OSError:
@@ -92,7 +92,7 @@ def install(account: Account, major: int) -> Path:
 
 def _download(prefix: Path, major: int) -> None:
     """In a process of its own: rattler needs an event loop, and leaves threads and memory behind."""
-    command = [sys.executable, "-P", "-m", "history.db.embedded.conda", str(prefix), str(major)]
+    command = [sys.executable, "-P", "-m", "history.db.embedded.conda", str(prefix), f"postgresql {major}.*"]
     result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     if result.returncode:
         raise RuntimeError(result.stderr.strip()[-500:])

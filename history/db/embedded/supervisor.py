@@ -27,10 +27,10 @@ def supervise(folder: Folder, programs: Path) -> None:
             last_needed = time.monotonic()
             while not folder.stop_marker.exists():
                 status = server.poll()
-                if status is not None and status >= 0:
-                    return  # it could not start, or was told to stop
-                if status is not None:
+                if status == -signal.SIGKILL:
                     server = postmaster.launch(folder, programs)
+                elif status is not None:
+                    return  # it could not start, or was told to stop
                 if not locks.take(clients) or folder.keep_marker.exists():
                     last_needed = time.monotonic()
                 elif time.monotonic() - last_needed > LINGER_SECONDS:

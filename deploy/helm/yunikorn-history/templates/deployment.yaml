@@ -1,0 +1,92 @@
+{{- $database := required "database.secret must name a Secret that holds the Postgres URL" .Values.database.secret }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ include "history.name" . }}
+  labels: {{- include "history.labels" . | nindent 4 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels: {{- include "history.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "history.labels" . | nindent 8 }}
+      annotations: {{- toYaml .Values.podAnnotations | nindent 8 }}
+    spec:
+      automountServiceAccountToken: false
+      # A Service whose name starts with "ykh" would otherwise set YKH_* variables.
+      enableServiceLinks: false
+      imagePullSecrets: {{- toYaml .Values.image.pullSecrets | nindent 8 }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: history
+          image: {{ printf "%s:%v" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - serve
+            - --host=0.0.0.0
+            - --port=8989
+            {{- range $cluster, $url := .Values.schedulers }}
+            - {{ printf "--scheduler=%s=%s" $cluster $url | quote }}
+            {{- end }}
+            {{- if not .Values.auth.enabled }}
+            - --no-auth
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            {{- $url := required "database.urlKey must name a key of the Secret" .Values.database.urlKey }}
+            {{- include "history.secretVariable" (list "YKH_DATABASE_URL" $database $url) | nindent 12 }}
+            {{- include "history.secretVariable" (list "YKH_READ_DATABASE" $database .Values.database.readUrlKey) | nindent 12 }}
+            {{- if .Values.auth.enabled }}
+            {{- $tokens := required "auth.secret must name a Secret that holds the tokens" .Values.auth.secret }}
+            {{- $read := required "auth.readTokenKey must name a key of the Secret" .Values.auth.readTokenKey }}
+            {{- include "history.secretVariable" (list "YKH_READ_TOKEN" $tokens $read) | nindent 12 }}
+            {{- include "history.secretVariable" (list "YKH_WRITE_TOKEN" $tokens .Values.auth.writeTokenKey) | nindent 12 }}
+            {{- end }}
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          ports:
+            - name: http
+              containerPort: 8989
+          # The schema is migrated before the port opens, which may take minutes.
+          startupProbe:
+            httpGet: {path: /api/v1/health/liveness, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+            failureThreshold: 120
+          livenessProbe:
+            httpGet: {path: /api/v1/health/liveness, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /api/v1/health/readiness, port: http}
+            timeoutSeconds: 5
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            - name: tmp
+              mountPath: /tmp
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+      volumes:
+        - name: tmp
+          emptyDir: {}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      nodeSelector: {{- toYaml .Values.nodeSelector | nindent 8 }}
+      tolerations: {{- toYaml .Values.tolerations | nindent 8 }}
+      affinity: {{- toYaml .Values.affinity | nindent 8 }}

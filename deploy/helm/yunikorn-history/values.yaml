@@ -1,0 +1,60 @@
+image:
+  # No image is published: build deploy/Dockerfile and push it to your registry.
+  repository: yunikorn-history
+  # The chart's appVersion, if empty.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# Every replica answers requests. One at a time follows each scheduler, and another takes over if it dies.
+replicas: 1
+
+# Cluster name: scheduler URL. For example, `prod: http://yunikorn-service.yunikorn:9080`.
+schedulers: {}
+
+# An existing Secret that holds Postgres URLs.
+database:
+  secret: yunikorn-history-database
+  urlKey: url
+  # The key of a replica's URL, for reading. None, if empty.
+  readUrlKey: ""
+
+# An existing Secret that holds bearer tokens. With `enabled: false`, anyone who reaches the Service is let in.
+auth:
+  enabled: true
+  secret: yunikorn-history-tokens
+  readTokenKey: read-token
+  # Nobody may push events, if empty.
+  writeTokenKey: write-token
+
+# More options of `yk-history serve`, as arguments or as YKH_* variables.
+extraArgs: []
+extraEnv: []
+# For a CA bundle, a client certificate or a price list.
+extraVolumes: []
+extraVolumeMounts: []
+
+service:
+  type: ClusterIP
+  port: 8989
+
+# Both need the Prometheus Operator.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+
+resources:
+  requests:
+    cpu: 250m
+    memory: 512Mi
+  limits:
+    memory: 2Gi
+
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}

@@ -1,0 +1,66 @@
+# For `promtool test rules`.
+rule_files: [../../deploy/helm/yunikorn-history/files/alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: lag that lasts fires, and a short one does not
+    interval: 1m
+    input_series:
+      - {series: 'ykh_ingest_lag_seconds{cluster="slow"}', values: 1x5 900x30}
+      - {series: 'ykh_ingest_lag_seconds{cluster="blip"}', values: 1x5 900x3 1x30}
+    alert_rule_test:
+      - {eval_time: 12m, alertname: YunikornHistoryLagging, exp_alerts: []}
+      - {eval_time: 20m, alertname: YunikornHistoryDown, exp_alerts: []}
+      - eval_time: 20m
+        alertname: YunikornHistoryLagging
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: slow}
+            exp_annotations:
+              summary: The history of slow is more than five minutes behind its scheduler.
+      - eval_time: 60m
+        alertname: YunikornHistoryDown
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: No history server reports its lag, so events may be leaving the scheduler unrecorded.
+
+  - name: a new gap fires once for all replicas and then rests; an old or a closed one does not fire
+    interval: 1m
+    input_series:
+      - {series: 'ykh_gaps_total{cluster="new", pod="a"}', values: 2x60 3x60}
+      - {series: 'ykh_gaps_total{cluster="new", pod="b"}', values: 2x60 3x60}
+      - {series: 'ykh_gaps_total{cluster="old"}', values: 5x120}
+      - {series: 'ykh_gaps_total{cluster="closed"}', values: 5x60 4x60}
+    alert_rule_test:
+      - eval_time: 70m
+        alertname: YunikornHistoryGap
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: new}
+            exp_annotations:
+              summary: The history of new has a new gap, so some usage is estimated.
+      - {eval_time: 100m, alertname: YunikornHistoryGap, exp_alerts: []}
+
+  - name: events lost while the server was down fire when a new pod reports them
+    interval: 1m
+    input_series:
+      - {series: 'ykh_events_lost_total{cluster="prod", pod="before"}', values: 0x10}
+      - {series: 'ykh_events_lost_total{cluster="prod", pod="after"}', values: _x100 5000x20}
+    alert_rule_test:
+      - eval_time: 110m
+        alertname: YunikornHistoryEventsLost
+        exp_alerts:
+          - exp_labels: {severity: critical, cluster: prod}
+            exp_annotations:
+              summary: The scheduler of prod dropped events before they were read.
+
+  - name: a new dead letter fires
+    interval: 1m
+    input_series:
+      - {series: 'ykh_dead_letters_total{cluster="prod"}', values: 0x60 1x20}
+    alert_rule_test:
+      - {eval_time: 50m, alertname: YunikornHistoryDeadLetters, exp_alerts: []}
+      - eval_time: 70m
+        alertname: YunikornHistoryDeadLetters
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: prod}
+            exp_annotations:
+              summary: Some records from prod could not be read, and were set aside.
