@@ -1,11 +1,18 @@
 """Reading the rows of what the fold had in memory."""
 
-from sqlalchemy import Connection, and_, select
+from typing import Any
+
+from sqlalchemy import Connection, Result, and_, select
 
 from history.db import schema
 from history.db.schema import pods, shapes, tag_sets
 from history.store.progress import Progress
-from history.store.rows import Rows
+from history.store.rows import Row, Rows
+
+
+def _plain(found: Result[Any]) -> list[Row]:
+    names = [str(name) for name in found.keys()]  # noqa: SIM118
+    return [dict(zip(names, row, strict=True)) for row in found]
 
 
 def load_live(connection: Connection, cluster_id: int, progress: Progress) -> Rows:
@@ -14,19 +21,19 @@ def load_live(connection: Connection, cluster_id: int, progress: Progress) -> Ro
         return rows
     for table in (schema.partitions, schema.queues, schema.nodes, schema.applications):
         found = connection.execute(select(table).where(table.c.cluster_id == cluster_id, table.c.live))
-        rows.tables[table.name] = [dict(row) for row in found.mappings()]
+        rows.tables[table.name] = _plain(found)
     for table, versions in ((schema.queues, schema.queue_versions), (schema.nodes, schema.node_versions)):
         is_current = and_(*(versions.c[name] == table.c[name] for name in ("cluster_id", "id", "version")))
         found = connection.execute(
             select(versions).join(table, is_current).where(table.c.cluster_id == cluster_id, table.c.live)
         )
-        rows.tables[versions.name] = [dict(row) for row in found.mappings()]
+        rows.tables[versions.name] = _plain(found)
     live = (pods.c.cluster_id == cluster_id, pods.c.closed_ns >= progress.memo["horizon_ns"])
     rows.pods = [tuple(row) for row in connection.execute(select(pods).where(*live))]
     used_shapes = select(shapes.c.shape_id, shapes.c.resources).where(
         shapes.c.cluster_id == cluster_id, shapes.c.shape_id.in_(select(pods.c.shape_id).where(*live))
     )
-    rows.shapes = {id: resources for id, resources in connection.execute(used_shapes)}
+    rows.shapes = dict(connection.execute(used_shapes).all())
     used_tags = select(tag_sets.c.tag_set_id, tag_sets.c.namespace, tag_sets.c.tags).where(
         tag_sets.c.cluster_id == cluster_id, tag_sets.c.tag_set_id.in_(select(pods.c.tag_set_id).where(*live))
     )

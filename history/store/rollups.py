@@ -110,7 +110,7 @@ def _sizes(connection: Connection, cluster_id: int, shape_ids: set[int | None]) 
     found = select(shapes.c.shape_id, shapes.c.resources).where(
         shapes.c.cluster_id == cluster_id, bulk.is_among(shapes.c.shape_id, shape_ids - {None})
     )
-    return {id: resources for id, resources in connection.execute(found)} if shape_ids else {}
+    return dict(connection.execute(found).all()) if shape_ids else {}
 
 
 def _coarsen(sums: Sums, grain_ns: int) -> Sums:

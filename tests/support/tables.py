@@ -1,0 +1,38 @@
+"""Reading what is stored, to compare it."""
+
+import json
+import lzma
+
+from sqlalchemy import text
+
+from history.ingest.replay import DERIVED_TABLES
+from history.sources.files.folders import open_sources
+from history.sources.files.merging import merge
+from tests.support.cli import RECORDINGS
+
+
+def rows(engine, query, **parameters):
+    with engine.connect() as connection:
+        return connection.execute(text(query), parameters).all()
+
+
+def derived_rows(engine, cluster="default"):
+    """Every derived row of a cluster, by table. Unused shapes and tags depend on the batching, and are left out."""
+    found = {}
+    for table in DERIVED_TABLES:
+        if table.name not in ("shapes", "tag_sets", "usage_keys"):
+            query = f"""
+                SELECT (to_jsonb(t) - 'cluster_id')::text FROM {table.fullname} t
+                JOIN history_store.clusters c USING (cluster_id) WHERE c.name = :cluster
+            """
+            found[table.name] = sorted(row[0] for row in rows(engine, query, cluster=cluster))
+    return found
+
+
+def facts_of(*paths):
+    return list(merge(open_sources([RECORDINGS / path for path in paths])))
+
+
+def ledger_of(story):
+    with lzma.open(RECORDINGS / story / "ledger.json.xz") as file:
+        return json.load(file)
