@@ -1,0 +1,83 @@
+"""What every request passes through: the access rules, the security headers and the last error handler."""
+
+from typing import Annotated
+
+from fastapi import Depends, Request
+from fastapi.security import HTTPBearer
+from starlette.datastructures import MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from history.api import problems
+from history.api.access import ForbiddenError, UnauthorizedError, Visitor
+from history.api.service import service_of
+
+HEALTH_PATHS = ("/api/v1/health/liveness", "/api/v1/health/readiness")
+#: The sign-in page needs these. They hold nothing of the history.
+PUBLIC_PATHS = ("/sign-in", "/sign-out", "/favicon.ico")
+PUBLIC_FOLDER = "/static/"
+
+# Charts and the API's documentation write styles into the page, and draw images from data.
+_POLICY = (
+    "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; object-src 'none'; "
+    "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+)
+_HEADERS = {
+    "Content-Security-Policy": _POLICY,
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+}
+
+#: Only tells OpenAPI of the tokens. `Guard` checks them.
+bearer = HTTPBearer(auto_error=False, scheme_name="token", description="A read token or a write token.")
+
+
+class Guard:
+    """As middleware, it also covers the routes and mounts that others add."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self.app(scope, receive, send)
+            return
+        request, started = Request(scope), False
+
+        async def send_secured(message: Message) -> None:
+            nonlocal started
+            if message["type"] == "http.response.start":
+                started = True
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+                if not scope["path"].startswith(PUBLIC_FOLDER):
+                    headers.setdefault("Cache-Control", "private, no-cache")
+            await send(message)
+
+        try:
+            _admit(request)
+            await self.app(scope, receive, send_secured)
+        except Exception as error:
+            if started:
+                raise  # the connection breaks, so that half an answer cannot pass for a whole one
+            await problems.respond(request, error)(scope, receive, send_secured)
+
+
+def _admit(request: Request) -> None:
+    access, path = service_of(request).access, request.scope["path"]
+    request.state.visitor = None
+    if path in HEALTH_PATHS:
+        return
+    access.check_host(request.headers.get("host", ""))
+    if path not in PUBLIC_PATHS and not path.startswith(PUBLIC_FOLDER):
+        request.state.visitor = access.admit(request)
+
+
+async def require_write(request: Request, _: Annotated[object, Depends(bearer)]) -> None:
+    service, visitor = service_of(request), request.state.visitor
+    assert isinstance(visitor, Visitor)
+    if not visitor.may_write:
+        refusal = ForbiddenError if service.access.authenticates else UnauthorizedError
+        raise refusal("writing needs a write token, sent as `Authorization: Bearer TOKEN`")
+    if service.write_engine is None:
+        raise ForbiddenError("this server only reads: send events to one that was started with --database")

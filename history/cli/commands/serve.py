@@ -1,0 +1,137 @@
+"""`serve`."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from history.cli import scheduler_options as options
+from history.cli.options import DEFAULT_CLUSTER, Database, DataDir, WriteCluster, connect
+from history.cli.signals import stop_request
+from history.errors import BadInputError
+
+
+def _access(flag: str, help: str, metavar: str | None = None) -> Any:
+    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel="Access")
+
+
+Values = list[str] | None
+ReadTokens = Annotated[Values, _access("--read-token", "Lets its holder read. Repeat it for more.", "TOKEN")]
+WriteTokens = Annotated[Values, _access("--write-token", "Lets its holder read and push events.", "TOKEN")]
+TrustedProxies = Annotated[
+    Values,
+    _access("--trusted-proxy", "Let the users that this address or network vouches for read.", "ADDRESS"),
+]
+UserHeader = Annotated[str, _access("--user-header", "Where a trusted proxy names the user.", "NAME")]
+NoAuth = Annotated[
+    bool, _access("--no-auth", "Let anybody read, and write too unless there is a --write-token.")
+]
+AllowedHosts = Annotated[
+    Values, _access("--allowed-host", "A name that clients may call this server by; * is any text.", "NAME")
+]
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(serve)
+
+
+def serve(
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Where to listen. Beyond loopback, set up access too.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port; 0 takes a free one.")] = 8989,
+    database: Database = None,
+    data_dir: DataDir = None,
+    read_database: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL", help="Answer from this replica or pooler. Without --database, nothing is written."
+        ),
+    ] = None,
+    prices: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Add costs to usage from this TOML price list.")
+    ] = None,
+    max_rows: Annotated[int, typer.Option(min=1, max=10**9, help="The most rows in one answer.")] = 50_000,
+    time_limit: Annotated[
+        str, typer.Option(metavar="DURATION", help="How long one question may take.")
+    ] = "30s",
+    log_format: options.LogFormatOption = options.LogFormat.AUTO,
+    read_token: ReadTokens = None,
+    write_token: WriteTokens = None,
+    trusted_proxy: TrustedProxies = None,
+    user_header: UserHeader = "X-Forwarded-User",
+    no_auth: NoAuth = False,
+    allowed_host: AllowedHosts = None,
+    scheduler: options.Schedulers = None,
+    cluster: WriteCluster = DEFAULT_CLUSTER,
+    scheduler_ca: options.SchedulerCa = None,
+    scheduler_cert: options.SchedulerCert = None,
+    scheduler_key: options.SchedulerKey = None,
+    scheduler_token_file: options.SchedulerTokenFile = None,
+    scheduler_basic_auth_file: options.SchedulerBasicAuthFile = None,
+    poll_interval: options.PollInterval = options.POLL_INTERVAL,
+    reconcile_interval: options.ReconcileInterval = options.RECONCILE_INTERVAL,
+    heartbeat_interval: options.HeartbeatInterval = options.HEARTBEAT_INTERVAL,
+    request_timeout: options.RequestTimeout = options.REQUEST_TIMEOUT,
+    page_size: options.PageSize = options.PAGE_SIZE,
+) -> None:
+    """Serve the API and the pages, and follow the schedulers given, until stopped."""
+    with stop_request() as stopping, ExitStack() as opened:
+        from prometheus_client import CollectorRegistry, ProcessCollector
+
+        from history.api import server
+        from history.api.access import Access, parse_proxies
+        from history.api.app import Job
+        from history.api.service import Limits, Service
+        from history.follow import logs
+        from history.follow.followers import Followers
+        from history.queries.prices import read_prices
+
+        logs.configure(log_format)
+        access = Access(
+            read_tokens=read_token or (),
+            write_tokens=write_token or (),
+            proxies=parse_proxies(trusted_proxy or ()),
+            user_header=user_header,
+            no_auth=no_auth,
+            allowed_hosts=allowed_host or (),
+        )
+        limits = Limits(max_rows, options.seconds("--time-limit", time_limit))
+        price_list = read_prices(prices) if prices else None
+
+        writes = bool(database or data_dir or not read_database)
+        if scheduler and not writes:
+            raise BadInputError("following a scheduler writes: give --database beside --read-database")
+        targets = options.targets(
+            scheduler,
+            cluster,
+            ca=scheduler_ca,
+            cert=scheduler_cert,
+            key=scheduler_key,
+            token_file=scheduler_token_file,
+            basic_auth_file=scheduler_basic_auth_file,
+        )
+        pace = options.pace(poll_interval, reconcile_interval, request_timeout, page_size, heartbeat_interval)
+        registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        followers = Followers(targets, pace, registry) if targets and writes else None
+
+        listener = opened.enter_context(server.listen(host, port, access))
+        write_engine = connect(database, data_dir) if writes else None
+        if write_engine:
+            opened.callback(write_engine.dispose)
+        engine = (
+            write_engine
+            if write_engine and not read_database
+            else connect(read_database, None, upgrade=False)
+        )
+        opened.callback(engine.dispose)
+
+        service = Service(engine, write_engine, access, limits, price_list, followers, registry)
+        jobs: list[Job] = []
+        server.serve(service, listener, stopping, jobs=jobs, on_ready=announce)
+
+
+def announce(url: str) -> None:
+    print(f"Serving on {url}", flush=True)
