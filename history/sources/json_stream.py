@@ -25,7 +25,7 @@ _SCALAR_ELEMENT = re.compile(_SCALAR + rb"(?=\s*[,\]])")
 _ARRAY_OPENING = re.compile(rb"\[\s*(?:[{\[\]]|" + _SCALAR + rb"\s*,)")
 _PRETTY_OPENING = re.compile(rb"\{[ \t\r]*\n")
 _PAGE_KEY = re.compile(rb'"EventRecords"\s*:\s*\Z')
-_BEFORE_EVENT = rb'[,}](?=\s*\{\s*"(?:type"\s*:\s*\d|objectID"|timestampNano"|eventChange))'
+_BEFORE_EVENT = rb'(?<=[,}])(?=\s*\{\s*"(?:type"\s*:\s*\d|objectID"|timestampNano"|eventChange))'
 _SEAM = b'},{"type":'
 _LINE_BREAK = re.compile(rb"[\r\n]\s*")
 
@@ -235,10 +235,11 @@ class JsonSplitter:
     def _skip_broken(self, problem: str, depth: int) -> _Waiting[None]:
         """Give up what is at the buffer's start, as far as the next line or record."""
         buffer = self._buffer
-        line_end = rb"\n"
+        line_end = rb"(?<=\n)"
         if _PRETTY_OPENING.match(buffer):
             line_end += rb"(?=[ \t]{0,%d}[{\[\]])" % min(self._indent, _LOOKAROUND_BYTES // 2)
-        boundary = re.compile(line_end + b"|" + _BEFORE_EVENT)
+        # A pattern that starts with a set of bytes is searched for far more quickly.
+        boundary = re.compile(rb"[\n,}](?:%s|%s)" % (line_end, _BEFORE_EVENT))
         line, sample, size, searched = self.line, b"", 0, 0
         while not (found := boundary.search(buffer, searched)):
             searched = max(len(buffer) - _LOOKAROUND_BYTES, 0)

@@ -76,7 +76,7 @@ BAD_LINES = {
     b'{"hello": "world"}': "it has no timestampNano",
     b'{"type":2,"timestampNano":-4}': "not a possible time",
     b'{"type":2,"timestampNano":7,}': "not JSON",
-    b'{"status_code":200,"message":"Event stream was closed by the producer"}': 'error: "Event stream was closed',
+    b'{"status_code":200,"message":"Event stream was closed"}': 'error: "Event stream was closed',
     b'{"timestamp":7,"nodes":5}': "not a state dump",
     b'{"InstanceUUID":7}': "not a stream's header",
     b'{"fact":"shown_ids","pins":{},"aliases":{}}': "not a recording's marker",

@@ -19,7 +19,7 @@ from history.sources.files.resumes import with_resumes
 
 STANDARD_INPUT = Path("-")
 
-_CHUNK_BYTES = 2**20
+_CHUNK_BYTES = 2**17  # larger ones fall out of the CPU's cache, and are slower
 
 # A pipe cannot be read twice, so what comes before its first fact has to be held.
 _HELD_LETTERS = 100_000
@@ -47,7 +47,9 @@ def place_of(item: Item) -> int:
     """The time at which it belongs among the events, or 0 for what has none."""
     if isinstance(item, Event | Resume | Heartbeat):
         return item.timestamp_ns
-    return item.timestamp_ns + SETTLE_NS if isinstance(item, Observation) else 0
+    if isinstance(item, Observation):
+        return item.timestamp_ns + (SETTLE_NS if item.view.scope == "dump" else 0)
+    return 0
 
 
 class Source:
