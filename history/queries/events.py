@@ -133,7 +133,8 @@ def event_lines(
 
     With `with_state`, a line that has no snapshot gets a reconstructed one. Memory stays flat.
     """
-    first = events(connection, cluster=cluster, limit=1 if limit is None else min(limit, 1), **filters)
+    Page("position", limit, None)  # checks the limit
+    first = events(connection, cluster=cluster, limit=1, **filters)
     clusters = select_clusters(connection, cluster)
     if filters.get("object") is not None:
         clusters = [each for each in clusters if each.name in {row["cluster"] for row in first}]

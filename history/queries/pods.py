@@ -69,7 +69,7 @@ def pods(
     page = Page(sort, limit, after)
     sorted_by = page.sorted_by(SORTS)
     wanted_states = [choose("state", state, STATES) for state in states]
-    conditions = []
+    conditions: list[ColumnElement[bool]] = []
     if kinds:
         conditions.append(_p.kind.in_([choose("kind", kind, KINDS) for kind in kinds]))
     if end_reasons:
