@@ -21,7 +21,9 @@ PROGRAM = "yk-history"
 _OPERATE = "Operate"
 _PANELS = {
     "Collect": ["import", "ingest", "serve", "record", "demo"],
-    "Ask": ["usage", "report", "apps", "app", "queues", "nodes", "lineage", "state", "events", "sql"],
+    "Add up": ["usage", "report", "sql"],
+    "Look up": ["apps", "app", "pods", "queues", "nodes", "partitions", "events"],
+    "Trace one object": ["lineage", "state", "versions", "lives"],
     _OPERATE: ["status", "verify", "rebuild", "export", "prune", "db"],
 }
 

@@ -23,13 +23,13 @@ tests:
             exp_annotations:
               summary: No history server reports its lag, so events may be leaving the scheduler unrecorded.
 
-  - name: a new gap fires once for all replicas and then rests; an old or a closed one does not fire
+  - name: a new gap fires and then rests; an old one or a restart does not fire
     interval: 1m
     input_series:
       - {series: 'ykh_gaps_total{cluster="new", pod="a"}', values: 2x60 3x60}
-      - {series: 'ykh_gaps_total{cluster="new", pod="b"}', values: 2x60 3x60}
+      - {series: 'ykh_gaps_total{cluster="new", pod="b"}', values: 0x120}
       - {series: 'ykh_gaps_total{cluster="old"}', values: 5x120}
-      - {series: 'ykh_gaps_total{cluster="closed"}', values: 5x60 4x60}
+      - {series: 'ykh_gaps_total{cluster="restarted"}', values: 5x60 0x60}
     alert_rule_test:
       - eval_time: 70m
         alertname: YunikornHistoryGap

@@ -1,5 +1,5 @@
-# The counts are read from the database, so they outlive a restart and every replica reports the same.
-# A gap that is closed lowers its count, which increase() would take for a restart and a surge.
+# A process finds what was lost during its downtime as it starts, before the first scrape. increase() cannot
+# see that, so each counter's rule also fires on a new series that starts above zero.
 groups:
   - name: yunikorn-history
     rules:
@@ -18,23 +18,31 @@ groups:
         annotations:
           summary: No history server reports its lag, so events may be leaving the scheduler unrecorded.
       - alert: YunikornHistoryGap
-        expr: max by (cluster) (ykh_gaps_total) > max by (cluster) (last_over_time(ykh_gaps_total[1d] offset 30m))
+        expr: >-
+          sum by (cluster) (
+            increase(ykh_gaps_total[30m]) > 0
+            or (ykh_gaps_total > 0 unless ykh_gaps_total offset 30m)
+          )
         labels:
           severity: warning
         annotations:
           summary: The history of {{ $labels.cluster }} has a new gap, so some usage is estimated.
       - alert: YunikornHistoryEventsLost
         expr: >-
-          max by (cluster) (ykh_events_lost_total)
-          > max by (cluster) (last_over_time(ykh_events_lost_total[1d] offset 30m))
+          sum by (cluster) (
+            increase(ykh_events_lost_total[30m]) > 0
+            or (ykh_events_lost_total > 0 unless ykh_events_lost_total offset 30m)
+          )
         labels:
           severity: critical
         annotations:
           summary: The scheduler of {{ $labels.cluster }} dropped events before they were read.
       - alert: YunikornHistoryDeadLetters
         expr: >-
-          max by (cluster) (ykh_dead_letters_total)
-          > max by (cluster) (last_over_time(ykh_dead_letters_total[1d] offset 30m))
+          sum by (cluster) (
+            increase(ykh_dead_letters_total[30m]) > 0
+            or (ykh_dead_letters_total > 0 unless ykh_dead_letters_total offset 30m)
+          )
         labels:
           severity: warning
         annotations:

@@ -1,0 +1,94 @@
+"""The chart, the alert rules, the Compose file and the Dockerfile, against the real command."""
+
+import json
+import re
+import subprocess
+import tomllib
+
+import pytest
+import yaml
+
+from history.cli import config
+from history.cli.app import build
+from tests.support.cli import ROOT
+from tests.support.tools import find_tool, output_of
+
+pytestmark = pytest.mark.release
+
+DEPLOY = ROOT / "deploy"
+CHART = DEPLOY / "helm" / "yunikorn-history"
+ALERTS = CHART / "files" / "alerts.yaml"
+EVERYTHING = [
+    "schedulers.prod=http://127.0.0.1:9080",
+    "database.readUrlKey=replica",
+    "serviceMonitor.enabled=true",
+    "prometheusRule.enabled=true",
+]
+
+
+def render(*values):
+    text = output_of(find_tool("helm"), "template", "test", CHART, *(f"--set={value}" for value in values))
+    return {document["kind"]: document for document in yaml.safe_load_all(text)}
+
+
+def container(documents):
+    (only,) = documents["Deployment"]["spec"]["template"]["spec"]["containers"]
+    return only
+
+
+def assert_serve_accepts(args, variables):
+    assert args[0] == "serve"
+    options = config.options(build().commands["serve"]).values()
+    flags = {flag for option in options for flag in (*option.opts, *option.secondary_opts)}
+    assert {arg.partition("=")[0] for arg in args if arg.startswith("--")} <= flags
+    assert {name for name in variables if name.startswith("YKH_")} <= {option.envvar for option in options}
+
+
+@pytest.mark.parametrize("values", [[], EVERYTHING], ids=["defaults", "everything"])
+def test_the_chart_passes_lint(values):
+    output = output_of(find_tool("helm"), "lint", "--strict", CHART, *(f"--set={value}" for value in values))
+    assert "0 chart(s) failed" in output
+
+
+def test_the_chart_runs_serve_with_secrets_by_reference():
+    documents = render(*EVERYTHING)
+    server = container(documents)
+    secrets = {variable["name"]: variable["valueFrom"]["secretKeyRef"] for variable in server["env"]}
+    assert set(secrets) == {"YKH_DATABASE_URL", "YKH_READ_DATABASE", "YKH_READ_TOKEN", "YKH_WRITE_TOKEN"}
+    assert "--scheduler=prod=http://127.0.0.1:9080" in server["args"]
+    assert_serve_accepts(server["args"], secrets)
+
+    monitor = documents["ServiceMonitor"]["spec"]
+    assert monitor["endpoints"][0]["authorization"]["credentials"] == secrets["YKH_READ_TOKEN"]
+    assert monitor["selector"]["matchLabels"].items() <= documents["Service"]["metadata"]["labels"].items()
+    pod_labels = documents["Deployment"]["spec"]["template"]["metadata"]["labels"]
+    assert documents["Service"]["spec"]["selector"].items() <= pod_labels.items()
+    assert documents["PrometheusRule"]["spec"] == yaml.safe_load(ALERTS.read_text())
+
+
+def test_tokens_are_off_only_when_asked():
+    assert "--no-auth" not in container(render())["args"]
+    args = container(render("auth.enabled=false"))["args"]
+    assert "--no-auth" in args
+    assert_serve_accepts(args, [])
+    command = [find_tool("helm"), "template", CHART, "--set=auth.secret="]
+    assert "auth.secret must name" in subprocess.run(command, capture_output=True, text=True).stderr
+
+
+def test_the_chart_has_the_programs_version():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version
+
+
+def test_the_alerts_fire_when_they_should():
+    assert "SUCCESS" in output_of(
+        find_tool("promtool"), "test", "rules", ROOT / "tests/release/alert_cases.yaml"
+    )
+
+
+def test_the_image_and_compose_run_serve_as_the_charts_user():
+    dockerfile = (DEPLOY / "Dockerfile").read_text()
+    service = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]["history"]
+    assert_serve_accepts(json.loads(re.search(r"^CMD (.*)", dockerfile, re.M)[1]), service["environment"])
+    pod = render()["Deployment"]["spec"]["template"]["spec"]
+    assert int(re.search(r"^USER (\d+)", dockerfile, re.M)[1]) == pod["securityContext"]["runAsUser"] != 0
