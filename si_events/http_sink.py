@@ -52,6 +52,7 @@ class HttpSink:
         self._waiting: deque[bytes] = deque()
         self._batch: list[bytes] = []  # sent but not confirmed
         self._next_id = 0
+        self._refused = False  # then only flush() tries again
         # Each counter has one writing thread, so write() needs no lock.
         self._bytes_written = 0
         self._bytes_confirmed = 0
@@ -90,6 +91,8 @@ class HttpSink:
     def _send_periodically(self) -> None:
         failing = False
         while not self._closing.wait(self._interval):
+            if self._refused:
+                continue
             try:
                 self._deliver(retry_for=0)
             except DeliveryError as error:
@@ -136,12 +139,14 @@ class HttpSink:
         except httpx.RequestError as error:
             raise _TransientError(f"{type(error).__name__}: {error}") from error
         answer = _answer(response)
+        self._refused = False
         # A proxy's login page is a 200 too, and must not make us drop the batch.
         if response.status_code == httpx.codes.OK and "next_event_id" in answer:
             return
         cause = f"HTTP {response.status_code}: {answer.get('detail') or response.text[:200]}"
         if response.is_server_error or response.status_code == httpx.codes.TOO_MANY_REQUESTS:
             raise _TransientError(cause)
+        self._refused = True
         raise self._undelivered(cause)
 
     def _undelivered(self, cause: str) -> DeliveryError:

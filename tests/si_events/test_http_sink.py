@@ -95,6 +95,17 @@ def test_events_arrive_without_a_flush(server, wait_for):
         sink.write(LINES[0])
 
 
+def test_a_refusal_in_the_background_is_logged_and_waits_for_a_flush(server, wait_for, caplog):
+    server.script = [409]
+    sink = filled(server, interval=0.001)
+    wait_for(lambda: "HTTP 409" in caplog.text)
+    assert server.stored == {}
+    sink.flush()
+    sink.write(b"later")
+    wait_for(lambda: len(server.stored) == len(LINES) + 1)
+    sink.close()
+
+
 def test_a_full_buffer_waits_for_the_server(server):
     sink = filled(server, buffer_bytes=110)
     assert len(server.stored) == len(LINES)

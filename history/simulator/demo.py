@@ -1,0 +1,51 @@
+"""Fills a database for a newcomer: a simulated month beside a real scheduler's recording."""
+
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sqlalchemy import Engine
+
+from history.ingest.importer import import_paths
+from history.queries.base import Cluster, reading, select_clusters
+from history.simulator.output import write_recording
+from history.simulator.scenario import Scenario
+from history.times import DAY, MINUTE
+
+SIMULATED = "simulated"
+RECORDED = "recorded"
+RECORDING = Path(__file__).with_name("recording")
+_LOAD = 0.75  # leaves a small, busy machine room to finish within a minute
+
+#: Called with a stage's name and the fraction of it that is done.
+OnProgress = Callable[[str, float], None]
+
+
+def other_clusters(engine: Engine) -> list[str]:
+    """The clusters in a database that are not the demo's."""
+    return [name for name in _clusters(engine) if name not in (SIMULATED, RECORDED)]
+
+
+def load(engine: Engine, now_ns: int, on_progress: OnProgress, *, days: int = 30) -> int:
+    """Store what is missing, and return the number of new events. A month once begun keeps its dates."""
+
+    def store(stage: str, cluster: str, folder: Path) -> int:
+        def on_read(done: int, total: int | None) -> None:
+            on_progress(stage, done / total if total else 0)
+
+        return import_paths(engine, cluster, [folder], on_progress=on_read).new_events
+
+    events = store("Importing the real recording", RECORDED, RECORDING)
+    stored = _clusters(engine).get(SIMULATED)
+    start_ns = stored.first_ns if stored and stored.first_ns else now_ns // MINUTE * MINUTE - days * DAY
+    scenario = Scenario(start_ns=start_ns, days=days, load=_LOAD)
+    if stored and stored.observed_ns >= scenario.end_ns:
+        return events
+    with TemporaryDirectory(prefix="yk-history-demo-") as folder:
+        write_recording(scenario, Path(folder), progress=lambda done: on_progress("Simulating a month", done))
+        return events + store("Importing the simulated month", SIMULATED, Path(folder))
+
+
+def _clusters(engine: Engine) -> dict[str, Cluster]:
+    with reading(engine) as connection:
+        return {cluster.name: cluster for cluster in select_clusters(connection)}
