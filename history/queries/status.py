@@ -3,14 +3,12 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict, fields
-from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, Table, func, select, true
 
 from history.db import schema
-from history.ingest.lock import is_followed
 from history.log.text import storable
 from history.queries import units
 from history.queries.base import Cluster, Gap, Result, Row, Window, gaps_touching, moment, select_clusters
@@ -27,7 +25,7 @@ EXCERPT = 200
 
 _COLUMNS = (
     *("cluster", "first_observed_at", "last_observed_at", "events", "scheduler_runs", "partitions", "queues"),
-    *("nodes", "applications", "allocations", "running", "pending", "followed", "scheduler_url", "polled_at"),
+    *("nodes", "applications", "allocations", "running", "pending", "scheduler_url", "polled_at"),
     *("lag_seconds", "lag_events", "last_error", "last_error_at", "gaps", "gap_seconds", "events_lost"),
     *("dead_letters", "unknown_values", "estimated_share", "unknown_user_share", "unknown_namespace_share"),
     *("revised_days", "snapshots_from", "events_from", "pods_from"),
@@ -143,12 +141,11 @@ def _counts(connection: Connection, cluster: Cluster) -> Row:
 
 def _follower(connection: Connection, cluster: Cluster) -> Row:
     followers = schema.followers
-    query = select(followers).where(followers.c.cluster_id == cluster.id)
+    query = select(followers, func.now().label("now")).where(followers.c.cluster_id == cluster.id)
     row = dict(connection.execute(query).mappings().first() or {})
-    row["followed"] = is_followed(connection, cluster.name)
     if row.get("polled_at"):
         # A follower that has stopped reports nothing, while its lag keeps growing.
-        silence = max(0.0, (datetime.now(UTC) - row["polled_at"]).total_seconds())
+        silence = max(0.0, (row["now"] - row["polled_at"]).total_seconds())
         row["lag_seconds"] = round((row["lag_seconds"] or 0) + silence, 3)
     return row
 
