@@ -24,6 +24,7 @@ _TOKEN = re.compile(r"[!-~]+")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9_-]+")
 _HOST_PATTERN = re.compile(r"[A-Za-z0-9_.*-]+")
 _HOST_HEADER = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+))(?::[0-9]*)?")
+_ORIGIN = re.compile(r"\*|https?://[^/\s*]+")
 _EXPIRY = re.compile(r"[0-9]{1,12}")
 
 
@@ -52,6 +53,7 @@ class Access:
     user_header: str = USER_HEADER
     no_auth: bool = False
     allowed_hosts: Sequence[str] = ()
+    allowed_origins: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if not all(_TOKEN.fullmatch(token) for token in self._tokens):
@@ -65,6 +67,9 @@ class Access:
         for host in self.allowed_hosts:
             if not _HOST_PATTERN.fullmatch(host) and _address(host.strip("[]")) is None:
                 raise BadInputError(f"--allowed-host {host!r} must be a name alone, with no scheme or port")
+        for origin in self.allowed_origins:
+            if not _ORIGIN.fullmatch(origin):
+                raise BadInputError(f"--allowed-origin {origin!r} must be like https://example.org, or *")
 
     @property
     def _tokens(self) -> list[str]:

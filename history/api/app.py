@@ -1,17 +1,19 @@
 """Assembles the routes, the pages and the background jobs."""
 
-import importlib.util
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import Depends, FastAPI
+from starlette.middleware.cors import CORSMiddleware
 from starlette.middleware.gzip import GZipMiddleware
 
-from history.api import metrics, problems, session
+from history.api import metrics, problems, schema, session
 from history.api.guard import Guard, bearer, require_write
 from history.api.push import push_router
 from history.api.service import Service
+from history.api.uhs import health, routes
+from history.api.v2 import events, lists, objects, status, totals
 
 #: Entered before the first request and left after the last. It does its work on a thread of its own.
 Job = AbstractContextManager[object]
@@ -28,6 +30,9 @@ def create_app(service: Service, jobs: Sequence[Job] = ()) -> FastAPI:
     app = FastAPI(
         title="YuniKorn History",
         version=version("yunikorn-history"),
+        description=schema.DESCRIPTION,
+        openapi_tags=schema.TAGS,
+        generate_unique_id_function=lambda route: route.name,
         openapi_url="/api/openapi.json",
         docs_url=None,
         redoc_url=None,
@@ -36,17 +41,21 @@ def create_app(service: Service, jobs: Sequence[Job] = ()) -> FastAPI:
     )
     app.state.service = service
     problems.install(app)
-    app.include_router(metrics.router, dependencies=[Depends(bearer)])
+    schema.describe_problems(app)
+    for area in (totals, lists, events, objects, status, metrics, routes):
+        app.include_router(area.router, dependencies=[Depends(bearer)])
+    app.include_router(health.router)
     # A server that only reads keeps the route, so that `require_write` can say why it refuses.
     app.include_router(
         push_router(service.write_engine or service.engine), dependencies=[Depends(require_write)]
     )
     app.include_router(session.router)
-    if importlib.util.find_spec("history.web") and hasattr(
-        web := importlib.import_module("history.web"), "install"
-    ):
-        web.install(app)
     app.add_middleware(Guard)
+    if origins := service.access.allowed_origins:
+        # Only reading, and without cookies: a page elsewhere brings a token of its own.
+        app.add_middleware(
+            CORSMiddleware, allow_origins=origins, allow_headers=["Authorization"], expose_headers=["*"]
+        )
     app.add_middleware(GZipMiddleware, compresslevel=3)
     app.add_middleware(metrics.Meter, registry=service.registry)
     return app

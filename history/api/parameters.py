@@ -3,12 +3,14 @@
 A field has the name of the query layer's keyword, and as its alias the name in the URL.
 """
 
+from collections.abc import Iterable
 from datetime import tzinfo
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, model_validator
 
 from history.errors import BadInputError
+from history.queries.identity import KINDS
 from history.times import parse_time, parse_zone
 
 TIME_FORMS = "RFC 3339, a date, epoch seconds to nanoseconds, `7d`, `yesterday` or `last-month`"
@@ -31,11 +33,16 @@ def repeatable(alias: str, description: str) -> Any:
     return Field(default_factory=list, alias=alias, description=f"{description} Repeat it for several.")
 
 
-class Question(BaseModel):
+def sorting(default: str, choices: Iterable[str]) -> Any:
+    return Field(default, description=f"The order: {words(choices)}. A minus sign in front reverses it.")
+
+
+def words(choices: Iterable[str]) -> str:
+    return ", ".join(f"`{choice}`" for choice in choices)
+
+
+class Parameters(BaseModel):
     cluster: str | None = Field(None, description="Only this cluster. By default, all.")
-    format: Literal["json", "csv"] | None = Field(
-        None, description="By default JSON, or CSV for `Accept: text/csv`."
-    )
 
     @model_validator(mode="before")
     @classmethod
@@ -46,6 +53,12 @@ class Question(BaseModel):
             for name, value in given.items()
             if value != ""
         }
+
+
+class Question(Parameters):
+    format: Literal["json", "csv"] | None = Field(
+        None, description="By default JSON, or CSV for `Accept: text/csv`."
+    )
 
     def keywords(self) -> dict[str, Any]:
         """The arguments of the question in the query layer."""
@@ -82,3 +95,4 @@ class Paged(Question):
 
 
 Partition = Annotated[str | None, Field(description="Only this partition, by name or id.")]
+Kind = Annotated[str | None, Field(description=f"What the name belongs to: {words(KINDS)}.")]

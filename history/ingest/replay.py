@@ -1,6 +1,7 @@
 """Folding a cluster's log again, from its checkpoint or its start."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from sqlalchemy import Connection, delete
 
@@ -13,7 +14,7 @@ from history.store import bulk, checkpoints, rollups
 from history.store.batch import Batch
 from history.store.checkpoints import PrunedSum
 from history.store.progress import Progress
-from history.store.rows import Rows, fold_of
+from history.store.rows import POD_COLUMNS, Rows, fold_of
 from history.store.saving import Store
 
 DERIVED_TABLES = (
@@ -73,6 +74,9 @@ def replay(log: Connection, target: Connection, cluster_id: int, progress: Progr
     fold = fold_at_checkpoint(log, cluster_id, shown_ids(log, cluster_id, progress))
     for batch, rows in batches(fold, cluster_id, read_in_fold_order(log, cluster_id, progress.checkpoint_ns)):
         _save(store, batch, rows, progress)
+    # The checkpoint has the sums of these. A few were still live in it, and may have been written again.
+    pods = schema.pods.c
+    target.execute(delete(schema.pods).where(pods.cluster_id == cluster_id, pods.closed_ns < progress.pods_from_ns))
     store.analyze()
     return fold
 
@@ -86,7 +90,13 @@ def _save(store: Store, batch: Batch, rows: Rows, progress: Progress) -> None:
 
 def _replay_checkpoint(log: Connection, store: Store, progress: Progress) -> None:
     cluster_id = store.cluster_id
-    for _, _, rows in checkpoints.read_parts(log, cluster_id, "rows", Rows):
+    state = checkpoints.read_state(log, cluster_id)
+    if state is None:
+        return
+    closed_at = POD_COLUMNS.index("closed_ns")
+    still_open = [row for row in state.live.pods if row[closed_at] == schema.OPEN_NS]
+    parts = (rows for _, _, rows in checkpoints.read_parts(log, cluster_id, "rows", Rows))
+    for rows in chain(parts, [Rows(pods=still_open, shapes=state.live.shapes, tag_sets=state.live.tag_sets)]):
         rows.pods = [(cluster_id, *row[1:]) for row in rows.pods]  # it may have been restored under another
         store.save(rows)
     for _, _, subjects in checkpoints.read_parts(log, cluster_id, "subjects", dict[int, str | None]):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, exists, func, select
 
 from history.db.schema import blocks, events, gaps, receipts, runs
 from history.errors import RefusedError
@@ -222,10 +222,15 @@ class Sieve:
                 self._check_dump(fact)
 
     def _stored_runs(self) -> Sequence[Any]:
+        """Each with `is_sure`: files that did not meet may be of two instances, though taken for one."""
         if self._runs is None:
-            self._runs = (
-                self._connect().execute(select(runs).where(runs.c.cluster_id == self._cluster_id)).all()
+            has_seam = exists().where(
+                gaps.c.cluster_id == runs.c.cluster_id,
+                gaps.c.reason == "not_recorded",
+                gaps.c.end_ns.between(runs.c.first_ns, runs.c.last_ns),
             )
+            query = select(runs, (~has_seam).label("is_sure")).where(runs.c.cluster_id == self._cluster_id)
+            self._runs = self._connect().execute(query).all()
         return self._runs
 
     def _check_events(self, first_ns: int, placed: list[Placed]) -> None:
@@ -236,7 +241,7 @@ class Sieve:
         starts_anew = any(isinstance(fact, Resume) and fact.fresh for _, fact in placed[:2])
         for run in overlapped:
             differ = self._instance and run.instance and self._instance != run.instance
-            if differ or (starts_anew and run.first_ns < first_ns and run.event_count):
+            if run.is_sure and (differ or (starts_anew and run.first_ns < first_ns and run.event_count)):
                 raise self._other_instance(max(first_ns, run.first_ns))
         is_vouched_for = self._instance and any(run.instance == self._instance for run in overlapped)
         if not (self._has_matched or is_vouched_for) and low_ns < min(high_ns, self._compare_until_ns):
@@ -247,7 +252,7 @@ class Sieve:
     def _check_dump(self, dump: Observation) -> None:
         started_ns = dump.view.started_ns
         for run in self._stored_runs() if started_ns else ():
-            within = run.first_ns <= dump.timestamp_ns <= run.last_ns
+            within = run.is_sure and run.first_ns <= dump.timestamp_ns <= run.last_ns
             if within and (started_ns != run.started_ns if run.started_ns else started_ns > run.first_ns):
                 raise self._other_instance(dump.timestamp_ns)
 

@@ -54,6 +54,10 @@ class Block(NamedTuple):
     marks: bytes
     lines: bytes
 
+    def event_count(self) -> int:
+        kinds: bytes = msgspec.msgpack.decode(zstandard.decompress(self.marks))[0]
+        return kinds.count(Kind.EVENT)
+
     def entries(self) -> list[Entry]:
         unpack = zstandard.ZstdDecompressor().decompress
         kinds, steps = msgspec.msgpack.decode(unpack(self.marks))

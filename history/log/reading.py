@@ -1,7 +1,7 @@
 """Reading the log back, a few blocks at a time."""
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 
 from sqlalchemy import ColumnElement, Connection, select, tuple_
 
@@ -72,7 +72,7 @@ def read_positions(connection: Connection, cluster_id: int, positions: Iterable[
     return found
 
 
-def read_in_fold_order(connection: Connection, cluster_id: int, from_ns: int = 0) -> Iterator[Entry]:
+def read_in_fold_order(connection: Connection, cluster_id: int, from_ns: int = 0) -> Generator[Entry, None, None]:
     """The entries whose place in the fold's order is at or after `from_ns`, in that order."""
     waiting: list[Entry] = []
     for block in read_blocks(connection, cluster_id, blocks.c.last_order_ns >= from_ns, in_fold_order=True):

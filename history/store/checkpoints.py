@@ -42,7 +42,7 @@ class PrunedSum(msgspec.Struct, array_like=True):
 def write_part(
     connection: Connection, cluster_id: int, kind: str, cutoff_ns: int, part: int, value: Any
 ) -> None:
-    content = zstandard.compress(msgspec.json.encode(value))
+    content = zstandard.compress(msgspec.json.encode(value, enc_hook=str))  # table names are a kind of str
     statement = insert(checkpoints).values(
         cluster_id=cluster_id, kind=kind, cutoff_ns=cutoff_ns, part=part, content=content
     )

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
@@ -136,6 +137,22 @@ def test_db_url_keeps_it_up_until_db_stop(server, data_dir, run_cli, tmp_path, w
     assert "has stopped" in run_cli("db", "stop", "--data-dir", data_dir).ok().stderr
     assert ended(processes[1:])
     assert not server.stop()
+
+
+def test_deleting_the_folder_ends_its_server_and_the_next_command_starts_afresh(server, data_dir, wait_for):
+    server.attach()
+    server.keep()
+    with psycopg.connect(server.url) as connection:
+        connection.execute("CREATE TABLE deleted ()")
+    processes = family(server)
+    data_dir.rename(data_dir.with_name("doomed"))
+    shutil.rmtree(data_dir.with_name("doomed"), ignore_errors=True)
+    wait_for(lambda: ended(processes))
+    with pytest.raises(UnavailableError, match="deleted or moved"):
+        server.attach()
+    server.detach()
+    server.attach()
+    assert scalar(server.url, "SELECT to_regclass('deleted')") is None
 
 
 def test_stop_spares_a_server_in_use(server, data_dir):

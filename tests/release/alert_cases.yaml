@@ -7,6 +7,7 @@ tests:
     input_series:
       - {series: 'ykh_ingest_lag_seconds{cluster="slow"}', values: 1x5 900x30}
       - {series: 'ykh_ingest_lag_seconds{cluster="blip"}', values: 1x5 900x3 1x30}
+      - {series: 'ykh_ingest_lag_seconds{cluster="blip", pod="standby"}', values: 0+60x38}
     alert_rule_test:
       - {eval_time: 12m, alertname: YunikornHistoryLagging, exp_alerts: []}
       - {eval_time: 20m, alertname: YunikornHistoryDown, exp_alerts: []}

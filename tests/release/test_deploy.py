@@ -3,14 +3,17 @@
 import json
 import re
 import subprocess
+import sys
 import tomllib
+from contextlib import ExitStack
 
+import httpx
 import pytest
 import yaml
 
 from history.cli import config
 from history.cli.app import build
-from tests.support.cli import ROOT
+from tests.support.cli import RECORDINGS, ROOT, start_cli
 from tests.support.tools import find_tool, output_of
 
 pytestmark = pytest.mark.release
@@ -27,7 +30,14 @@ EVERYTHING = [
 
 
 def render(*values):
-    text = output_of(find_tool("helm"), "template", "test", CHART, *(f"--set={value}" for value in values))
+    text = output_of(
+        find_tool("helm"),
+        "template",
+        "test",
+        CHART,
+        "--namespace=default",
+        *(f"--set={value}" for value in values),
+    )
     return {document["kind"]: document for document in yaml.safe_load_all(text)}
 
 
@@ -64,6 +74,35 @@ def test_the_chart_runs_serve_with_secrets_by_reference():
     pod_labels = documents["Deployment"]["spec"]["template"]["metadata"]["labels"]
     assert documents["Service"]["spec"]["selector"].items() <= pod_labels.items()
     assert documents["PrometheusRule"]["spec"] == yaml.safe_load(ALERTS.read_text())
+
+
+@pytest.mark.parametrize("tokens", ["true", "false"])
+def test_the_charts_command_answers_its_probes_and_has_the_alerts_metrics(tokens, database_url, wait_for):
+    replay = [sys.executable, ROOT / "tests/support/replay.py", RECORDINGS / "stock-1.5-story", "--port", "0"]
+    with ExitStack() as stack:
+        scheduler = stack.enter_context(subprocess.Popen(replay, stdout=subprocess.PIPE, text=True))
+        stack.callback(scheduler.kill)
+        documents = render(
+            f"schedulers.prod={scheduler.stdout.readline().split()[0]}", f"auth.enabled={tokens}"
+        )
+        pod, secrets = (
+            container(documents),
+            {"url": database_url, "read-token": "r" * 32, "write-token": "w" * 32},
+        )
+        env = {item["name"]: secrets[item["valueFrom"]["secretKeyRef"]["key"]] for item in pod["env"]}
+        # The later flags win, and keep the test on loopback.
+        args = [*pod["args"], "--host=127.0.0.1", "--port=0"]
+        server = stack.enter_context(start_cli(*args, env=env, stdout=subprocess.PIPE, text=True))
+        client = stack.enter_context(httpx.Client(base_url=server.stdout.readline().split()[-1], timeout=60))
+        for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
+            wait_for(lambda probe=probe: client.get(pod[probe]["httpGet"]["path"]).is_success, message=probe)
+        headers = {"Host": documents["Service"]["metadata"]["name"] + ".default.svc:8989"}
+        if tokens == "true":
+            headers["Authorization"] = f"Bearer {secrets['read-token']}"
+        metrics = client.get("/metrics", headers=headers).raise_for_status().text
+    watched = set(re.findall(r"ykh_\w+", ALERTS.read_text()))
+    assert len(watched) == 4
+    assert watched <= set(re.findall(r'^(\w+)\{cluster="prod"\}', metrics, re.M))
 
 
 def test_tokens_are_off_only_when_asked():

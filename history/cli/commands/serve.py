@@ -1,5 +1,6 @@
 """`serve`."""
 
+import os
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,6 +11,8 @@ from history.cli import scheduler_options as options
 from history.cli.options import DEFAULT_CLUSTER, Database, DataDir, WriteCluster, connect
 from history.cli.signals import stop_request
 from history.errors import BadInputError
+
+DEFAULT_PORT = 8989
 
 
 def _access(flag: str, help: str, metavar: str | None = None) -> Any:
@@ -30,6 +33,9 @@ NoAuth = Annotated[
 AllowedHosts = Annotated[
     Values, _access("--allowed-host", "A name that clients may call this server by; * is any text.", "NAME")
 ]
+AllowedOrigins = Annotated[
+    Values, _access("--allowed-origin", "Let the scripts of this site read the API (CORS).", "ORIGIN")
+]
 
 
 def register(app: typer.Typer) -> None:
@@ -40,7 +46,10 @@ def serve(
     host: Annotated[
         str, typer.Option(metavar="ADDRESS", help="Where to listen. Beyond loopback, set up access too.")
     ] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="The port; 0 takes a free one.")] = 8989,
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, show_default=str(DEFAULT_PORT), help="The port; 0 takes a free one."),
+    ] = None,
     database: Database = None,
     data_dir: DataDir = None,
     read_database: Annotated[
@@ -63,6 +72,7 @@ def serve(
     user_header: UserHeader = "X-Forwarded-User",
     no_auth: NoAuth = False,
     allowed_host: AllowedHosts = None,
+    allowed_origin: AllowedOrigins = None,
     scheduler: options.Schedulers = None,
     cluster: WriteCluster = DEFAULT_CLUSTER,
     scheduler_ca: options.SchedulerCa = None,
@@ -96,6 +106,7 @@ def serve(
             user_header=user_header,
             no_auth=no_auth,
             allowed_hosts=allowed_host or (),
+            allowed_origins=allowed_origin or (),
         )
         limits = Limits(max_rows, options.seconds("--time-limit", time_limit))
         price_list = read_prices(prices) if prices else None
@@ -117,7 +128,7 @@ def serve(
         ProcessCollector(registry=registry)
         followers = Followers(targets, pace, registry) if targets and writes else None
 
-        listener = opened.enter_context(server.listen(host, port, access))
+        listener = opened.enter_context(server.listen(host, _uhs_port() if port is None else port, access))
         write_engine = connect(database, data_dir) if writes else None
         if write_engine:
             opened.callback(write_engine.dispose)
@@ -131,6 +142,13 @@ def serve(
         service = Service(engine, write_engine, access, limits, price_list, followers, registry)
         jobs: list[Job] = []
         server.serve(service, listener, stopping, jobs=jobs, on_ready=announce)
+
+
+def _uhs_port() -> int:
+    given = os.environ.get("UHS_UHS_PORT") or str(DEFAULT_PORT)
+    if not (given.isdecimal() and len(given) <= 5 and int(given) <= 65535):
+        raise BadInputError(f"UHS_UHS_PORT is {given!r}, which is not a port")
+    return int(given)
 
 
 def announce(url: str) -> None:

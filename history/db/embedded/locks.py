@@ -18,6 +18,14 @@ def open_lock(path: Path) -> BinaryIO:
     return file
 
 
+def is_at(file: BinaryIO, path: Path) -> bool:
+    """False once the file was deleted or moved, when nobody else can find the lock any more."""
+    try:
+        return os.path.samestat(os.fstat(file.fileno()), path.stat())
+    except OSError:
+        return False
+
+
 def share(file: BinaryIO) -> None:
     fcntl.flock(file, fcntl.LOCK_SH)
 

@@ -33,6 +33,8 @@ class PrivatePostgres:
     def attach(self) -> None:
         """Return once the server accepts connections, having created or started it if need be."""
         with self._mutex:
+            if self._hold is not None and not locks.is_at(self._hold, self.folder.clients_lock):
+                raise UnavailableError(f"the data folder {self.folder.path.parent} was deleted or moved")
             if self._hold is None:
                 try:
                     self.folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -93,6 +95,8 @@ class PrivatePostgres:
 
         try:
             self.folder.check_sockets()
+            # Without this file, the socket may still be that of a deleted folder's server.
+            (self.folder.data / "postmaster.pid").stat()
         except FileNotFoundError:
             return False
         return pq.PGconn.ping(f"{self.url}&connect_timeout=10".encode()) == pq.Ping.OK

@@ -25,7 +25,7 @@ def supervise(folder: Folder, programs: Path) -> None:
         server = postmaster.launch(folder, programs)
         try:
             last_needed = time.monotonic()
-            while not folder.stop_marker.exists():
+            while locks.is_at(clients, folder.clients_lock) and not folder.stop_marker.exists():
                 status = server.poll()
                 if status == -signal.SIGKILL:
                     server = postmaster.launch(folder, programs)

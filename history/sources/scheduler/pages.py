@@ -47,7 +47,8 @@ class Page:
 
 def read_page(client: SchedulerClient, start: int, count: int, asked_at: float) -> Page:
     """At most `count` records. Of an answer that breaks off, the records before the break are kept."""
-    head, records, fault = None, [], None
+    records: list[bytes] = []
+    head = fault = None
     size = 0
     chunks = client.stream("ws", "v1", "events", "batch", query={"start": start, "count": count})
     try:

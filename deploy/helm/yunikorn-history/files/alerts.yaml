@@ -4,6 +4,7 @@ groups:
   - name: yunikorn-history
     rules:
       - alert: YunikornHistoryLagging
+        # The least, because a standby's lag only grows.
         expr: min by (cluster) (ykh_ingest_lag_seconds) > 300
         for: 10m
         labels:

@@ -36,6 +36,12 @@ spec:
             {{- end }}
             {{- if not .Values.auth.enabled }}
             - --no-auth
+            # Without tokens, the server answers only to names that it was told.
+            {{- $service := include "history.name" . }}
+            {{- $qualified := printf "%s.%s" $service .Release.Namespace }}
+            {{- range list $service $qualified (print $qualified ".svc") (print $qualified ".svc.cluster.local") }}
+            - --allowed-host={{ . }}
+            {{- end }}
             {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}

@@ -1,0 +1,116 @@
+"""Asks the query layer on behalf of a request, and writes its answer as JSON or CSV."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from typing import Any, get_origin
+from urllib.parse import quote, urlencode
+
+from fastapi import Request, Response
+
+from history.api.parameters import Paged, Question
+from history.api.service import RowLimitError, service_of
+from history.errors import BadInputError
+from history.formats import csv_chunks, to_json
+from history.queries.base import Result, choose
+
+PAGE_ROWS = 100
+#: The most rows on a page where each holds a whole snapshot, or a list of pods.
+HEAVY_ROWS = 1000
+
+# Proxies refuse an answer whose headers pass 4 kB in all.
+_HEADER_BYTES = 1400
+
+
+def answer(request: Request, question: Question, ask: Callable[..., Result], **more: Any) -> Response:
+    """The answer of a question that has no pages: all of it, or else an error."""
+    service, keywords = service_of(request), checked_keywords(request, question) | more
+    with service.reading() as connection:
+        result = ask(connection, **keywords)
+    return respond(request, question, service.limits.whole(result))
+
+
+def answer_page(
+    request: Request, question: Paged, ask: Callable[..., Result], *, heavy: bool = False
+) -> Response:
+    """One page of a list."""
+    service, keywords = service_of(request), checked_keywords(request, question)
+    most = min(service.limits.rows, HEAVY_ROWS) if heavy else service.limits.rows
+    # A spreadsheet does not follow links, so it gets the whole list unless it asks for a page.
+    whole = question.limit is None and wants_csv(request, question)
+    keywords["limit"] = most if whole else min(question.limit or PAGE_ROWS, most)
+    with service.reading() as connection:
+        result = ask(connection, **keywords)
+    if result.next and whole:
+        raise RowLimitError(
+            f"the list has more than the limit of {most:,} rows: add a filter, "
+            "or give `limit` and follow the Link header"
+        )
+    if result.next and (question.limit or 0) > most:
+        result.notes.append(f"A page holds at most {most:,} rows: `next` leads to the rest.")
+    return respond(request, question, result)
+
+
+def checked_keywords(request: Request, question: Question) -> dict[str, Any]:
+    """A misspelt or doubled filter must not be passed over: the total would look right."""
+    fields = {field.alias or name: field for name, field in type(question).model_fields.items()}
+    for name in request.query_params:
+        field = fields[choose("parameter", name, sorted(fields))]
+        if get_origin(field.annotation) is not list and len(set(request.query_params.getlist(name))) > 1:
+            raise BadInputError(f"the parameter `{name}` takes one value, and was given several")
+    return question.keywords()
+
+
+def wants_csv(request: Request, question: Question) -> bool:
+    if question.format:
+        return question.format == "csv"
+    return request.headers.get("accept", "").lower().startswith("text/csv")
+
+
+def respond(request: Request, question: Question, result: Result) -> Response:
+    if wants_csv(request, question):
+        response = csv_response(result, request.scope["route"].name)
+    else:
+        rows = [{name: row.get(name) for name in result.columns} for row in result.rows]
+        body = {"columns": result.columns, "rows": rows, "notes": result.notes}
+        response = json_response(body | {"gaps": list(map(asdict, result.gaps)), "next": result.next})
+    response.headers["Vary"] = "Accept"
+    if result.next:
+        response.headers["Link"] = next_link(request, after=result.next)
+    return response
+
+
+def json_response(value: object, status: int = 200) -> Response:
+    return Response(to_json(value), status, media_type="application/json")
+
+
+def csv_response(result: Result, name: str) -> Response:
+    """A download called NAME.csv."""
+    headers = remark_headers(result) | {"Content-Disposition": f'attachment; filename="{quote(name)}.csv"'}
+    return Response("".join(csv_chunks(result.columns, result.rows)), media_type="text/csv", headers=headers)
+
+
+def remark_headers(result: Result) -> dict[str, str]:
+    """The notes and gaps of an answer whose body has no place for them."""
+    return {
+        "X-Note-Count": str(len(result.notes)),
+        "X-Notes": _as_header(result.notes),
+        "X-Gap-Count": str(len(result.gaps)),
+        "X-Gaps": _as_header([asdict(gap) for gap in result.gaps]),
+    }
+
+
+def next_link(request: Request, **changed: object) -> str:
+    kept = [(name, value) for name, value in request.query_params.multi_items() if name not in changed]
+    return f'<{quote(request.scope["path"])}?{urlencode([*kept, *changed.items()])}>; rel="next"'
+
+
+def _as_header(items: Sequence[object]) -> str:
+    """A JSON array, in printable ASCII, of as many of the items as fit."""
+    texts: list[str] = []
+    for item in items:
+        text = json.dumps(json.loads(to_json(item)), separators=(",", ":"))
+        if sum(map(len, texts)) + len(text) > _HEADER_BYTES:
+            break
+        texts.append(text)
+    return f"[{','.join(texts)}]"

@@ -1,0 +1,106 @@
+"""Partitions, queues, applications and nodes as UHS shows them: ended ones too, each as it was left."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from sqlalchemy import BigInteger, Connection, Row, Select, Table, func, literal, select
+
+from history.api.uhs import filters
+from history.db import schema
+from history.errors import NotFoundError
+from history.log.vocabulary import CHANGES, TYPES
+from history.queries.base import Cluster, select_clusters
+from history.queries.daos import Dao, daos, nested
+from history.queries.identity import Found, find
+
+_DAOS_AT_ONCE = 500
+
+
+def partitions(connection: Connection, asked: filters.Partitions, most: int) -> list[Dao]:
+    found: list[Dao] = []
+    for cluster in select_clusters(connection, asked.cluster):
+        lives = connection.execute(_lives(schema.partitions, cluster)).all()
+        found += _shown(connection, cluster, "partition", lives)
+    found = [
+        dao for dao in found if _has(dao, name=asked.name, clusterId=asked.cluster_id, state=asked.state)
+    ]
+    if asked.since is not None or asked.until is not None:
+        first, last = filters.bounds(asked.since, asked.until)
+        found = [dao for dao in found if first <= dao.get("lastStateTransitionTime", -1) <= last]
+    return sorted(found, key=lambda dao: dao["id"], reverse=True)[asked.offset :][:most]
+
+
+def queues(connection: Connection, partition_id: str, cluster: str | None) -> list[Dao]:
+    partition = find(connection, partition_id, cluster=cluster, kind="partition")
+    lives = connection.execute(_lives_in(schema.queues, partition).order_by(schema.queues.c.start_ns)).all()
+    return sorted(nested(_shown(connection, partition.cluster, "queue", lives)), key=lambda dao: dao["id"])
+
+
+def applications(
+    connection: Connection, partition_id: str, queue_id: str, asked: filters.Applications, most: int
+) -> list[Dao]:
+    partition = find(connection, partition_id, cluster=asked.cluster, kind="partition")
+    queue = find(connection, queue_id, cluster=partition.cluster.name, kind="queue", partition=partition.id)
+    if queue.partition_id != partition.id:
+        raise NotFoundError(f"the queue {queue.name!r} is not in partition {partition.name!r}")
+    columns = schema.applications.c
+    query = _lives(schema.applications, partition.cluster).where(
+        columns.queue_id == queue.id, columns.start_ns.between(*filters.bounds(asked.since, asked.until))
+    )
+    if asked.user:
+        query = query.where(columns.user_name == asked.user)
+    if asked.groups:
+        query = query.where(columns.groups.op("&&")(asked.groups.split(",")))
+    query = query.order_by(columns.start_ns.desc(), columns.id.desc())
+    lives = connection.execute(query.offset(literal(asked.offset, BigInteger)).limit(most)).all()
+    return list(_shown(connection, partition.cluster, "application", lives))
+
+
+def nodes(connection: Connection, partition_id: str, asked: filters.Nodes, most: int) -> list[Dao]:
+    partition = find(connection, partition_id, cluster=asked.cluster, kind="partition")
+    columns = schema.nodes.c
+    query = _lives_in(schema.nodes, partition).order_by(
+        columns.name.collate("C").desc(), columns.start_ns.desc()
+    )
+    for name in ("name", "host_name", "rack_name"):
+        if value := getattr(asked, name):
+            query = query.where(columns[name] == value)
+    lives = connection.execute(query).all()
+    if asked.schedulable is None and asked.is_reserved is None:
+        return list(_shown(connection, partition.cluster, "node", lives[asked.offset :][:most]))
+    found = _shown(connection, partition.cluster, "node", lives)
+    fitting = (dao for dao in found if _has(dao, schedulable=asked.schedulable, isReserved=asked.is_reserved))
+    return list(islice(fitting, asked.offset, asked.offset + most))
+
+
+def event_counts(connection: Connection, cluster: str | None) -> dict[str, int]:
+    columns, ids = schema.events.c, [each.id for each in select_clusters(connection, cluster)]
+    kinds = (columns.type, columns.change)
+    query = select(*kinds, func.count()).where(columns.cluster_id.in_(ids)).group_by(*kinds).order_by(*kinds)
+    return {
+        f"{TYPES.get(kind, kind)}-{CHANGES.get(change, change)}": count
+        for kind, change, count in connection.execute(query)
+    }
+
+
+def _lives(table: Table, cluster: Cluster) -> Select[Any]:
+    return select(table.c.id, table.c.start_ns, table.c.end_ns).where(table.c.cluster_id == cluster.id)
+
+
+def _lives_in(table: Table, partition: Found) -> Select[Any]:
+    return _lives(table, partition.cluster).where(table.c.partition_id == partition.id)
+
+
+def _shown(connection: Connection, cluster: Cluster, kind: str, lives: Sequence[Row[Any]]) -> Iterator[Dao]:
+    cluster.require("pods", cluster.observed_ns, f"showing a {kind}")
+    for start in range(0, len(lives), _DAOS_AT_ONCE):
+        some = lives[start : start + _DAOS_AT_ONCE]
+        found = daos(connection, cluster, kind, [life.id for life in some], every_allocation=True)
+        for life in some:
+            ended = {} if life.end_ns is None else {"deletedAtNano": life.end_ns}
+            yield {"createdAtNano": life.start_ns, **ended, **found[life.id]}
+
+
+def _has(dao: Dao, **wanted: object) -> bool:
+    return all(value is None or dao.get(key) == value for key, value in wanted.items())

@@ -1,0 +1,110 @@
+"""How many applications and pods were running, once a minute, as the scheduler samples it."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
+from typing import Any
+
+from sqlalchemy import Connection, Select, func, select
+from ulid import ULID
+
+from history.api.uhs import filters
+from history.db import schema
+from history.queries.base import Cluster, Window, select_clusters
+from history.queries.measures.timeline import period_of
+from history.queries.reports.frame import merged, touching, version_spans
+from history.times import MINUTE
+
+#: Followers hear from their schedulers at different moments, and from a quiet one only once a minute.
+_IN_STEP_NS = 2 * MINUTE
+
+Spans = Callable[[Cluster, Window], Select[Any]]
+
+
+def applications(connection: Connection, asked: filters.Samples, most: int) -> list[dict[str, Any]]:
+    clusters = select_clusters(connection, asked.cluster)
+    return _sample(connection, clusters, asked, most, "totalApplications", _running_applications, 0)
+
+
+def containers(connection: Connection, asked: filters.Samples, most: int) -> list[dict[str, Any]]:
+    clusters = select_clusters(connection, asked.cluster)
+    known_from = max((cluster.pods_from_ns for cluster in clusters), default=0)
+    return _sample(connection, clusters, asked, most, "totalContainers", _running_pods, known_from)
+
+
+def _running_applications(cluster: Cluster, window: Window) -> Select[Any]:
+    spans = version_spans(schema.applications, schema.application_versions, cluster, window).subquery()
+    return select(spans.c.from_ns, spans.c.until_ns).where(spans.c.state == "Running")
+
+
+def _running_pods(cluster: Cluster, window: Window) -> Select[Any]:
+    pod = schema.pods.c
+    return select(pod.from_ns, func.least(pod.until_ns, window.end_ns).label("until_ns")).where(
+        pod.cluster_id == cluster.id, touching(window), pod.from_ns.is_not(None), pod.kind != "foreign"
+    )
+
+
+def _sample(
+    connection: Connection,
+    clusters: Sequence[Cluster],
+    asked: filters.Samples,
+    most: int,
+    key: str,
+    running: Spans,
+    known_from: int,
+) -> list[dict[str, Any]]:
+    first, last = filters.bounds(asked.since, asked.until)
+    moments, skip = list[int](), asked.offset
+    for run in _moments(connection, clusters, max(first, known_from), last):
+        moments += run[skip:][: most - len(moments)]
+        skip = max(0, skip - len(run))
+    if not moments:
+        return []
+    moments.reverse()
+    steps = [0] * (len(moments) + 1)
+    for cluster in clusters:
+        window = Window(moments[0], moments[-1] + 1).within(cluster.first_ns, cluster.observed_ns + 1)
+        if window.empty:
+            continue
+        spans = running(cluster, window).subquery()
+        # The places of the first moment inside each span, and of the first after it.
+        places = (
+            select(*((period_of(edge - 1, moments) + 1).label(edge.name) for edge in spans.c))
+            .where(spans.c.from_ns < spans.c.until_ns)
+            .subquery()
+        )
+        for start, end, count in connection.execute(select(places, func.count()).group_by(*places.c)):
+            steps[start] += count
+            steps[end] -= count
+    return [
+        {"id": _id(key, asked.cluster, ns), "createdAtNano": ns, "timestamp": ns, key: str(total)}
+        for ns, total in zip(moments, accumulate(steps), strict=False)
+    ][::-1]
+
+
+def _moments(connection: Connection, clusters: Sequence[Cluster], first: int, last: int) -> Iterator[range]:
+    """Newest first: the last moment observed, then each whole minute that was."""
+    ends = [cluster.observed_ns for cluster in clusters if cluster.observed_ns]
+    if not ends:
+        return
+    newest = min(end for end in ends if max(ends) - end < _IN_STEP_NS)
+    if first <= newest <= last:
+        yield range(newest, newest + 1)
+    for span in reversed(merged(span for each in clusters for span in _observed(connection, each))):
+        top = min(span.end_ns - 1, newest - 1, last)
+        yield range(top - top % MINUTE, max(span.start_ns, first) - 1, -MINUTE)
+
+
+def _observed(connection: Connection, cluster: Cluster) -> Iterator[Window]:
+    gap, start = schema.gaps.c, cluster.first_ns
+    gaps = select(gap.start_ns, gap.end_ns).where(gap.cluster_id == cluster.id).order_by(gap.start_ns)
+    for gap_start, gap_end in [*connection.execute(gaps), (cluster.observed_ns, cluster.observed_ns)]:
+        if start < gap_start:
+            yield Window(start, gap_start)
+        start = max(start, gap_end)
+
+
+def _id(key: str, cluster: str | None, ns: int) -> str:
+    """The same sample has the same id every time."""
+    rest = hashlib.sha256(f"{key} {cluster} {ns}".encode()).digest()[:10]
+    return str(ULID((ns // 10**6).to_bytes(6) + rest))

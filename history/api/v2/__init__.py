@@ -1,0 +1,1 @@
+"""`/api/v2`: a route for each question of the query layer."""

@@ -1,0 +1,131 @@
+"""`rebuild`, `verify`, `prune`, `db rename-cluster` and `db drop-cluster`."""
+
+import sys
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from history.cli import db
+from history.cli.options import Database, DataDir, OutputFormat, ReadCluster, Yes, connect
+from history.cli.output import Format, note, print_rows
+from history.cli.retention_options import Archive, KeepEvents, KeepPods, KeepSnapshots
+from history.errors import BadInputError, RefusedError
+
+if TYPE_CHECKING:
+    from sqlalchemy import Engine
+
+#: Errors exit with 1 and bad usage with 2, so a script can tell this from either.
+DIFFERENCES_FOUND = 3
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The cluster's name.")]
+
+
+def register(app: typer.Typer) -> None:
+    for command in (rebuild, verify, prune):
+        app.command()(command)
+    db.app.command("rename-cluster")(rename_cluster)
+    db.app.command("drop-cluster")(drop_cluster)
+
+
+def _names(engine: "Engine", cluster: str | None) -> list[str]:
+    from history.queries.base import reading, select_clusters
+
+    with reading(engine) as connection:
+        return [found.name for found in select_clusters(connection, cluster)]
+
+
+def rebuild(cluster: ReadCluster = None, database: Database = None, data_dir: DataDir = None) -> None:
+    """Fold the log again into the tables. Readers see the old rows until it is done."""
+    from history.ingest.writer import ClusterWriter
+
+    engine = connect(database, data_dir)
+    names = _names(engine, cluster)
+    for name in names:
+        with ClusterWriter(engine, name) as writer:
+            writer.rebuild()
+        note(f"Rebuilt cluster {name}.")
+    if not names:
+        note("There is no history to rebuild.")
+
+
+def verify(
+    cluster: ReadCluster = None,
+    format: OutputFormat = Format.TABLE,
+    database: Database = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Check the tables against the log. The exit status is 0 if they agree and 3 if they differ."""
+    from history.ingest.verify import verify as differences_in
+
+    engine = connect(database, data_dir)
+    found = {name: differences_in(engine, name) for name in _names(engine, cluster)}
+    rows = [{"cluster": name, "agrees": not items, "differences": " ".join(items) or None} for name, items in found.items()]
+    print_rows(["cluster", "agrees", "differences"], rows, format)
+    if any(found.values()):
+        note("`yk-history rebuild` makes the tables anew from the log.")
+        raise typer.Exit(DIFFERENCES_FOUND)
+
+
+def prune(
+    keep_snapshots: KeepSnapshots = None,
+    keep_events: KeepEvents = None,
+    keep_pods: KeepPods = None,
+    archive: Archive = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    cluster: ReadCluster = None,
+    format: OutputFormat = Format.TABLE,
+    database: Database = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Remove old detail. Usage totals, applications, queues and nodes stay."""
+    from history.retention import pruning
+    from history.retention.archiving import archiver
+    from history.retention.cutoffs import Cutoffs
+    from history.times import to_datetime
+
+    if not (keep_snapshots or keep_events or keep_pods):
+        note("Everything is kept. Give an age with --keep-snapshots, --keep-events or --keep-pods.")
+    cutoffs = Cutoffs.parse(keep_snapshots, keep_events, keep_pods)
+    engine = connect(database, data_dir)
+    save = partial(archiver(archive), engine) if archive else None
+    done = pruning.prune(engine, cluster, cutoffs, dry_run=dry_run, archive=save)
+    columns = ["cluster", "snapshots_from", "events_from", "pods_from", "events_removed", "pods_removed"]
+    rows = [
+        (item.cluster, *(to_datetime(ns) if ns else None for ns in item.cutoffs), item.events, item.pods) for item in done
+    ]
+    print_rows(columns, [dict(zip(columns, row, strict=True)) for row in rows], format)
+    if dry_run:
+        note("This was a dry run: nothing was removed.")
+    elif any(cutoffs) and not done:
+        note("Nothing is old enough. A cluster's last 20 minutes are never pruned.")
+
+
+def rename_cluster(
+    name: Name,
+    new_name: Annotated[str, typer.Argument(metavar="NEW_NAME", help="Its new name.")],
+    database: Database = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Give a cluster another name. Its ids stay."""
+    from history.ingest import clusters
+
+    clusters.rename_cluster(connect(database, data_dir), name, new_name)
+    note(f"Cluster {name} is now {new_name}.")
+
+
+def drop_cluster(name: Name, yes: Yes = False, database: Database = None, data_dir: DataDir = None) -> None:
+    """Delete all of a cluster's history, log included."""
+    from history.ingest import clusters
+
+    engine = connect(database, data_dir)
+    _names(engine, name)
+    if not yes:
+        note(f"This deletes all history of cluster {name} for good. Type its name to go on:")
+        answer = sys.stdin.readline()
+        if not answer:
+            raise BadInputError("Nothing was deleted: there was no answer. Give --yes to go on without one.")
+        if answer.strip() != name:
+            raise RefusedError("Nothing was deleted: that is not the cluster's name.")
+    clusters.drop_cluster(engine, name)
+    note(f"Cluster {name} is gone.")

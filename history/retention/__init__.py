@@ -1,0 +1,1 @@
+"""Removing old detail, after logging a checkpoint that stands in for it."""

@@ -1,0 +1,114 @@
+"""Writing a cluster's checkpoint, and taking from its log what the checkpoint replaces."""
+
+from itertools import count, islice, takewhile
+
+import msgspec
+from sqlalchemy import Connection, delete, func, select
+
+from history.db import schema
+from history.db.schema import OPEN_NS, blocks, pods
+from history.ingest import replay
+from history.ingest.journal import write_blocks
+from history.log.blocks import Entry, Kind
+from history.log.reading import read_blocks, read_in_fold_order
+from history.log.text import load_leniently
+from history.retention.cutoffs import Cutoffs
+from history.store import rollups
+from history.store.checkpoints import FoldState, PrunedSum, read_parts, read_state, write_part
+from history.store.progress import Progress
+from history.store.rows import POD_COLUMNS, Rows, rows_of
+
+_CLOSED, _TAG_SET = POD_COLUMNS.index("closed_ns"), POD_COLUMNS.index("tag_set_id")
+_POSITION, _SUBJECT = map(schema.events.columns.keys().index, ("position", "subject_id"))
+_SUMS_A_PART = 50_000
+_fields = msgspec.json.Decoder(dict[str, msgspec.Raw])
+
+
+def advance(connection: Connection, cluster_id: int, progress: Progress, cutoffs: Cutoffs) -> None:
+    """Fold the log from the last checkpoint to the new one. This takes long, and needs no lock."""
+    until_ns, earlier = max(cutoffs), read_state(connection, cluster_id)
+    _filter_earlier_parts(connection, cluster_id, progress, cutoffs)
+    fold = replay.fold_at_checkpoint(connection, cluster_id, replay.shown_ids(connection, cluster_id, progress))
+    if until_ns > progress.checkpoint_ns:
+        entries = read_in_fold_order(connection, cluster_id, progress.checkpoint_ns)
+        due = takewhile(lambda entry: entry.order_ns < until_ns, entries)
+        for part, (batch, rows) in enumerate(replay.batches(fold, cluster_id, due)):
+            write_part(connection, cluster_id, "rows", until_ns, part, _without_pods(rows, cutoffs.pods_ns))
+            if cutoffs.events_ns < until_ns:
+                subjects = {row[_POSITION]: row[_SUBJECT] for row in batch.events}
+                write_part(connection, cluster_id, "subjects", until_ns, part, subjects)
+        entries.close()
+    pruned_events = _thin_log(connection, cluster_id, progress, cutoffs) + (earlier.pruned_events if earlier else 0)
+    live = rows_of(fold.live_records(), cluster_id)
+    live.replaced_pods = []
+    table = schema.checkpoints.c
+    outdated = (table.kind == "state") | ((table.kind == "subjects") & (table.cutoff_ns <= cutoffs.events_ns))
+    connection.execute(delete(schema.checkpoints).where(table.cluster_id == cluster_id, outdated))
+    state = FoldState(msgspec.to_builtins(fold.memo), live, pruned_events, *cutoffs)
+    write_part(connection, cluster_id, "state", until_ns, 0, state)
+
+
+def _without_pods(rows: Rows, before_ns: int) -> Rows:
+    """Open pods go too: the `state` part has them."""
+    rows.pods = [row for row in rows.pods if before_ns <= row[_CLOSED] < OPEN_NS]
+    rows.replaced_pods = [pair for pair in rows.replaced_pods if before_ns <= pair[0] < OPEN_NS]
+    rows.tag_sets = {id: rows.tag_sets[id] for id in {row[_TAG_SET] for row in rows.pods} if id is not None}
+    return rows
+
+
+def _filter_earlier_parts(connection: Connection, cluster_id: int, progress: Progress, cutoffs: Cutoffs) -> None:
+    if cutoffs.pods_ns == progress.pods_from_ns:
+        return
+    for cutoff_ns, part, rows in read_parts(connection, cluster_id, "rows", Rows, progress.pods_from_ns):
+        if any(row[_CLOSED] < cutoffs.pods_ns for row in rows.pods):
+            write_part(connection, cluster_id, "rows", cutoff_ns, part, _without_pods(rows, cutoffs.pods_ns))
+        elif rows.pods and cutoff_ns > cutoffs.pods_ns:
+            return
+
+
+def _thin_log(connection: Connection, cluster_id: int, progress: Progress, cutoffs: Cutoffs) -> int:
+    """Rewrite the blocks that keep some facts but lose others, or their snapshots. Returns the events to go."""
+    removed = 0
+    going = (blocks.c.first_order_ns < cutoffs.events_ns) | (
+        (blocks.c.first_order_ns < cutoffs.snapshots_ns) & (blocks.c.last_order_ns >= progress.snapshots_from_ns)
+    )
+    for block in read_blocks(connection, cluster_id, going):
+        if block.last_order_ns < cutoffs.events_ns:
+            removed += block.event_count()
+            continue
+        entries = block.entries()
+        removed += sum(entry.order_ns < cutoffs.events_ns and entry.kind == Kind.EVENT for entry in entries)
+        kept = [
+            _without_snapshot(entry) if entry.order_ns < cutoffs.snapshots_ns else entry
+            for entry in entries
+            if entry.order_ns >= cutoffs.events_ns
+        ]
+        if kept != entries:
+            this = (blocks.c.first_position == block.first_position, blocks.c.last_order_ns == block.last_order_ns)
+            connection.execute(delete(blocks).where(blocks.c.cluster_id == cluster_id, *this))
+            write_blocks(connection, cluster_id, kept)
+    return removed
+
+
+def _without_snapshot(entry: Entry) -> Entry:
+    if entry.kind == Kind.OBSERVATION:
+        return entry._replace(line=msgspec.json.encode({"timestamp": entry.order_ns, "scope": "details"}))
+    if entry.kind != Kind.EVENT or b'"state"' not in entry.line:
+        return entry
+    try:
+        fields = _fields.decode(entry.line)
+    except (msgspec.DecodeError, UnicodeError):
+        fields = load_leniently(entry.line)
+    fields.pop("state", None)
+    return entry._replace(line=msgspec.json.encode(fields))
+
+
+def keep_usage(connection: Connection, cluster_id: int, before_ns: int) -> None:
+    """Log the sums of the pods that are about to go. The cluster's lock must be held."""
+    going = pods.c.closed_ns < before_ns
+    first_ns = connection.scalar(select(func.min(pods.c.first_ns)).where(pods.c.cluster_id == cluster_id, going))
+    parts = count()
+    for day in rollups.days_with_pods(connection, cluster_id, first_ns or before_ns, before_ns):
+        quarters = rollups.Steps().read(connection, cluster_id, *day, going).quarters()
+        while sums := [PrunedSum(*cell, *amounts) for cell, amounts in islice(quarters, _SUMS_A_PART)]:
+            write_part(connection, cluster_id, "usage", before_ns, next(parts), sums)

@@ -1,0 +1,197 @@
+"""How each column of the query layer's rows is shown."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+
+from history.formats import to_text
+from history.queries.base import Row
+from history.queries.usage import OTHER
+from history.web import display
+from history.web.view import View, just_after
+
+
+@dataclass
+class Cell:
+    text: str
+    style: str = ""  # a class of style.css
+    href: str | None = None
+    title: str | None = None
+    tone: str | None = None  # makes it a badge
+    share: float | None = None  # draws a meter, perhaps with a mark
+    mark: float | None = None
+    estimate: str | None = None  # says what was inferred
+    depth: int | None = None  # in a tree
+
+
+Kind = Callable[[View, Row, str], Cell]
+
+INFERRED = "Estimated: a start, an end or a size was inferred"
+_TONES = {
+    "good": ("Completed", "released", "open"),
+    "busy": ("Running", "Completing", "Starting", "running", "alive"),
+    "warn": ("New", "Accepted", "Resuming", "Vanished", "pending", "vanished", "timeout", "cordoned"),
+    "bad": ("Failing", "Failed", "Rejected", "preempted", "node_removed"),
+}
+
+
+def badge(word: str) -> Cell:
+    return Cell(display.words(word), tone=next((tone for tone in _TONES if word in _TONES[tone]), "plain"))
+
+
+def _plain(view: View, row: Row, key: str) -> Cell:
+    value = row[key]
+    match value:
+        case bool():
+            return Cell("yes" if value else "no")
+        case datetime():
+            return Cell(display.clock(value, view.zone), title=value.astimezone(view.zone).isoformat())
+        case list():
+            return Cell(", ".join(map(to_text, value)))
+        case dict():
+            return Cell(", ".join(f"{name}={to_text(item)}" for name, item in value.items()), "text")
+    return Cell(to_text(value), title=value if isinstance(value, str) and len(value) > 24 else None)
+
+
+def _styled(style: str) -> Kind:
+    return lambda view, row, key: Cell(_plain(view, row, key).text, style)
+
+
+def _figure(view: View, row: Row, key: str) -> Cell:
+    return Cell(display.number(row[key]), "number", title=to_text(row[key]))
+
+
+def _amount(view: View, row: Row, key: str) -> Cell:
+    cell = _figure(view, row, key)
+    if estimated := row.get("estimated_amount"):
+        cell.estimate = f"{display.number(estimated)} {row['unit']} of this are estimated"
+    return cell
+
+
+def _duration(view: View, row: Row, key: str) -> Cell:
+    return Cell(display.duration(row[key]), "number")
+
+
+def _percent(view: View, row: Row, key: str) -> Cell:
+    return Cell(display.percent(row[key]), "number")
+
+
+def _meter(view: View, row: Row, key: str) -> Cell:
+    estimate = INFERRED if row.get("estimated_amount") else None
+    return Cell(display.percent(row[key]), "number", share=float(row[key]), estimate=estimate)
+
+
+def _sizes(view: View, row: Row, key: str) -> Cell:
+    text = display.sizes(row[key])
+    return Cell(text, title=", ".join(display.size(*each) for each in row[key].items()))
+
+
+def _reasons(view: View, row: Row, key: str) -> Cell:
+    given = row[key]
+    if isinstance(given, dict):
+        return Cell(", ".join(f"{display.words(reason)} ({count:,})" for reason, count in given.items()))
+    return Cell(", ".join(map(display.words, [given] if isinstance(given, str) else given)))
+
+
+def _object(kind: str, *id_keys: str, at: str | None = None) -> Kind:
+    """A name that links to its object: by ULID where the row has one, or else through a search."""
+
+    def cell(view: View, row: Row, key: str) -> Cell:
+        made, place = _plain(view, row, key), {"cluster": row.get("cluster") or view.scope or "*"}
+        if at and row.get(at):
+            place |= {"at": just_after(row[at]), "from": None, "to": None}
+        if id := next((row[name] for name in id_keys if row.get(name)), None):
+            made.href = view.link_to(kind, id, **place)
+        elif row[key] != OTHER:
+            made.href = view.link("/find", q=row[key], kind=kind, partition=row.get("partition"), **place)
+        return made
+
+    return cell
+
+
+def _filter(parameter: str) -> Kind:
+    def cell(view: View, row: Row, key: str) -> Cell:
+        made = _plain(view, row, key)
+        if row[key] != OTHER and (cluster := row.get("cluster") or view.scope):
+            made.href = view.link("/applications", cluster=cluster, **{parameter: row[key]})
+        return made
+
+    return cell
+
+
+def _life(view: View, row: Row, key: str) -> Cell:
+    """The start of one life of a name, which links to that life."""
+    made = _plain(view, row, key)
+    made.href = view.link_to(row["kind"], row["id"], cluster=row["cluster"], **{"from": None, "to": None})
+    return made
+
+
+def _subject(view: View, row: Row, key: str) -> Cell:
+    made = _plain(view, row, key)
+    if row["type"] == "REQUEST" or not row["object_ulid"]:
+        return made
+    if kind := {"APP": "application", "NODE": "node", "QUEUE": "queue"}.get(row["type"]):
+        made.href = view.link_to(kind, row["object_ulid"])
+    return made
+
+
+def _precise(view: View, row: Row, key: str) -> Cell:
+    made = _plain(view, row, key)
+    made.text += f".{row[key].microsecond // 1000:03d}"
+    return made
+
+
+def _snapshot(view: View, row: Row, key: str) -> Cell:
+    return Cell("Snapshot", "snapshot", view.link(f"/events/{row[key]}"))
+
+
+_KINDS: dict[Kind, str] = {
+    _figure: "count pods still_waiting never_ran cost mean_used peak_used guaranteed maximum "
+    "placeholder foreign cordoned idle overcommitted running_apps running_pods pending_pods max_running_apps "
+    "events scheduler_runs partitions queues nodes applications allocations running gaps events_lost "
+    "dead_letters lag_events line bytes pod_count placeholder_count pending_count never_ran_count",
+    _amount: "amount lost_amount",
+    _duration: "seconds wait_seconds run_seconds duration_seconds pod_seconds p50_seconds p95_seconds "
+    "max_seconds seconds_over_guarantee seconds_at_limit seconds_blocked lag_seconds gap_seconds",
+    _percent: "estimated_share unknown_user_share unknown_namespace_share",
+    _meter: "utilization",
+    _reasons: "reason reasons wait_reasons change",
+    _styled("text"): "message last_error content cause",
+    _styled("id"): "id aliases",
+    lambda view, row, key: badge(row[key]): "state end_reason",
+    _object("application", "application_ulid", "id"): "application_id",
+    _object("application", "preempted_by_ulid"): "preempted_by",
+    _object("application"): "application preemptor_application",
+    _object("queue", "queue_id"): "queue",
+    _object("queue", "id"): "path",
+    _object("queue"): "preemptor_queue",
+    _object("node", "node_ulid", at="started_at"): "node",
+    _object("node", "id"): "node_name",
+    _filter("user"): "user user_name preemptor_user",
+    _filter("group"): "group preemptor_group",
+    _filter("namespace"): "namespace",
+    _life: "life",
+    _subject: "object_id",
+    _precise: "occurred_at",
+    _snapshot: "position",
+}
+_KIND_OF = {key: kind for kind, keys in _KINDS.items() for key in keys.split()}
+#: These hold resources in some rows, and a figure or a name in others.
+_SIZES = ("resource", "capacity", "allocated", "pending", "occupied", "available", "before", "after")
+#: Where these are null, nobody told us. In other columns, null means that there is none.
+_UNKNOWN = ("user", "user_name", "queue", "partition", "namespace", "instance_type", "group", "state")
+
+
+def cell(view: View, row: Row, key: str) -> Cell:
+    value = row.get(key)
+    if isinstance(value, Cell):
+        return value
+    if value is None or value in ([], {}):
+        return Cell("unknown", "unknown") if key in _UNKNOWN else Cell("")
+    if key == "resource" and isinstance(value, str):
+        return Cell(display.resource_name(value))
+    if key in _SIZES or key.endswith("_resource"):
+        if isinstance(value, dict) and all(type(amount) is int for amount in value.values()):
+            return _sizes(view, row, key)
+        return (_plain if isinstance(value, dict | str | bool) else _figure)(view, row, key)
+    return _KIND_OF.get(key, _plain)(view, row, key)

@@ -1,0 +1,179 @@
+"""Descriptions of charts, which static/shapes.js draws. x is in milliseconds from the window's start."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple
+
+from history.queries.base import Row, Window
+from history.queries.reports.frame import covered_ns
+from history.queries.usage import OTHER
+from history.times import DAY, HOUR, SECOND, from_datetime, parse_duration, periods, to_datetime
+from history.web import cells, display
+from history.web.view import View
+
+#: How many series get a colour of their own. The rest are summed.
+TOP = 7
+
+Style = Literal["area", "bar", "line", "dash", "dot"]
+Values = list[float | None]
+
+_STEPS = ("1s", "2s", "5s", "10s", "15s", "30s", "1m", "2m", "5m", "15m", "30m", "1h", "2h", "3h", "6h", "12h")
+_STEP_LENGTHS = {step: parse_duration(step) for step in _STEPS}
+_STEP_LENGTHS |= {"day": DAY, "week": 7 * DAY, "month": 31 * DAY, "quarter": 92 * DAY, "year": 366 * DAY}
+_MOST_PERIODS = 190
+_MOST_TICKS = 14
+
+
+class Key(NamedTuple):
+    """An entry of a legend. `colour` names a variable of style.css."""
+
+    name: str
+    colour: str
+    style: str = ""
+    href: str | None = None
+
+
+@dataclass
+class Series:
+    name: str
+    values: Values
+    colour: str
+    style: Style = "area"
+    href: str | None = None
+
+
+@dataclass
+class Chart:
+    spec: dict[str, Any]
+    legend: list[Key] = field(default_factory=list)
+    height: int = 280
+    empty: bool = False
+
+
+def fitting_step(window: Window, most: int = _MOST_PERIODS) -> str:
+    length_ns = window.end_ns - window.start_ns
+    return next((step for step, ns in _STEP_LENGTHS.items() if length_ns <= ns * most), "year")
+
+
+def offset(view: View, moment: int | datetime) -> float:
+    ns = moment if isinstance(moment, int) else from_datetime(moment)
+    return round((ns - view.window.start_ns) / 1e6, 3)
+
+
+def chart(view: View, kind: str, legend: list[Key], height: int, **drawn: Any) -> Chart:
+    """What all kinds share: the time axis and the gaps."""
+    gaps = [
+        {
+            "start": offset(view, gap.started_at),
+            "end": offset(view, gap.ended_at),
+            "name": f"Not observed: {display.words(gap.reason)}",
+            "value": display.duration((gap.ended_at - gap.started_at).total_seconds()),
+        }
+        for gap in view.gaps
+    ]
+    spec = {
+        "kind": kind,
+        "cluster": view.scope or "*",
+        "origin": view.window.start_ns / 1e6,
+        "span": max(offset(view, view.window.end_ns), 0.001),
+        "ticks": _ticks(view),
+        "gaps": gaps,
+        "moment": None,
+    }
+    return Chart(spec | drawn, legend + [Key("Not observed", "gap")] * bool(gaps), height)
+
+
+def _ticks(view: View) -> list[tuple[float, str]]:
+    start_ns, end_ns = view.window.start_ns, view.window.end_ns
+    if end_ns - start_ns < 3 * SECOND:
+        grain_ns = next(ns for ns in (10**6, 10**7, 10**8, SECOND // 2) if end_ns - start_ns <= ns * 10)
+        marks = range(-(-start_ns // grain_ns) * grain_ns, end_ns, grain_ns)
+        return [(offset(view, ns), f"{to_datetime(ns).astimezone(view.zone):%M:%S.%f}"[:-3]) for ns in marks]
+    step = fitting_step(view.window, _MOST_TICKS)
+    if step == "week" and end_ns - start_ns < 45 * DAY:
+        step = "day"
+    ticks = []
+    for ns in periods(start_ns, end_ns, step, view.zone)[1:-1]:
+        local = to_datetime(ns).astimezone(view.zone)
+        if _STEP_LENGTHS[step] > 7 * DAY:
+            text = f"{local:%b %Y}"
+        elif (local.hour, local.minute, local.second) == (0, 0, 0):
+            text = f"{local:%b} {local.day}"
+        else:
+            text = f"{local:%H:%M:%S}" if step.endswith("s") else f"{local:%H:%M}"
+        ticks.append((offset(view, ns), text))
+    return ticks
+
+
+class Periods:
+    """The window cut as a question with this `step` cuts it, to lay that question's rows out in time."""
+
+    def __init__(self, view: View, step: str | None = None, most: int = _MOST_PERIODS) -> None:
+        self.view, window = view, view.window
+        self.step = step or fitting_step(window, most)
+        self.edges = periods(window.start_ns, window.end_ns, self.step, view.zone) or [window.start_ns] * 2
+        self.options = {"step": self.step, "zone": view.zone}
+
+    def index(self, row: Row) -> int:
+        after = bisect_right(self.edges, from_datetime(row["period_start"]))
+        return min(max(after - 1, 0), len(self.edges) - 2)
+
+    def values(self, rows: Iterable[Row], column: str) -> Values:
+        """A column's sum in each period, or None where no row has a value."""
+        values: Values = [None] * (len(self.edges) - 1)
+        for row in rows:
+            if row[column] is not None:
+                index = self.index(row)
+                values[index] = (values[index] or 0) + float(row[column])
+        return values
+
+    def means(self, rows: Iterable[Row], column: str) -> Values:
+        """From core-hours to the mean of cores, over the observed part of each period."""
+        means: Values = []
+        for value, (start_ns, end_ns) in zip(self.values(rows, column), pairwise(self.edges), strict=True):
+            seen = (each.observed(Window(start_ns, end_ns)) for each in self.view.chosen_clusters)
+            observed_ns = covered_ns(seen)
+            means.append(value * HOUR / observed_ns if value is not None and observed_ns else None)
+        return means
+
+    def stack(
+        self, rows: Iterable[Row], by: Sequence[str], column: str = "amount", style: Style = "area"
+    ) -> list[Series]:
+        """A series for each of the largest groups, and one for the rest. Areas are means, and bars sums."""
+        groups: dict[tuple[Any, ...], list[Row]] = {}
+        for row in rows:
+            groups.setdefault(tuple(row[name] for name in by), []).append(row)
+        rest = groups.pop((OTHER,) * len(by), []) if by else []
+        ranked = sorted(groups.values(), key=lambda group: -sum(row[column] for row in group))
+        rest += [row for group in ranked[TOP:] for row in group]
+        measure: Callable[[list[Row], str], Values] = self.means if style == "area" else self.values
+        stacked = []
+        for place, group in enumerate(ranked[:TOP]):
+            names = [cells.cell(self.view, group[0], name) for name in by]
+            name = " · ".join(each.text or "unknown" for each in names) or "Total"
+            href = names[0].href if len(names) == 1 else None
+            stacked.append(Series(name, measure(group, column), f"c{place}", style, href))
+        return stacked + [Series("Others", measure(rest, column), "other", style)] * bool(rest)
+
+    def estimated(self, rows: Iterable[Row], *, mean: bool = True) -> Series:
+        values = (self.means if mean else self.values)(rows, "estimated_amount")
+        return Series("Estimated part", [value or None for value in values], "text", "dot")
+
+    def axis(self) -> dict[str, Any]:
+        moments = [to_datetime(ns) for ns in self.edges]
+        return {
+            "edges": [offset(self.view, ns) for ns in self.edges],
+            "periods": [display.span(start, end, self.view.zone) for start, end in pairwise(moments)],
+        }
+
+    def chart(self, series: Iterable[Series], unit: str, height: int = 280) -> Chart:
+        shown = [each for each in series if any(each.values)]
+        for each in shown:
+            each.values = [value and float(f"{value:.6g}") for value in each.values]
+        legend = [Key(each.name, each.colour, each.style, each.href) for each in shown]
+        made = chart(self.view, "series", legend, height, series=shown, unit=unit, **self.axis())
+        made.empty = not shown
+        return made

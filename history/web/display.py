@@ -1,0 +1,94 @@
+"""Figures, sizes, durations and times as people read them."""
+
+from collections.abc import Mapping
+from datetime import datetime, tzinfo
+from decimal import Decimal
+
+from history.queries import units
+from si_events.names import MEMORY, VCORE
+
+Number = Decimal | float | int
+
+_RESOURCE_NAMES = {VCORE: "CPU", MEMORY: "Memory", "pods": "Pods"}
+_WAIT_REASONS = {
+    "queue_quota": "queue quota",
+    "user_quota": "user quota",
+    "predicates": "no fitting node",
+    "queue_max_applications": "queue's application limit",
+    "user_max_applications": "user's application limit",
+}
+
+
+def number(value: Number) -> str:
+    """Two decimals; below 1, as many as three significant digits need, so that little never reads as 0."""
+    if isinstance(value, int):
+        return f"{value:,}"
+    if value and abs(value) < 1:
+        return f"{Decimal(f'{value:.3g}'):f}"
+    return f"{value:,.2f}" if value else "0"
+
+
+def brief(value: Number) -> str:
+    """For where no column of decimals needs lining up."""
+    text = number(round(value) if abs(value) >= 1000 else value)
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def percent(share: Number) -> str:
+    return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}".replace(".0%", "%")
+
+
+def duration(seconds: Number) -> str:
+    """The two largest units."""
+    if seconds < 1:
+        return f"{float(seconds) * 1000:.3g} ms".replace("1e+03", "1000") if seconds >= 1e-6 else "0 s"
+    if seconds < 60:
+        return f"{float(seconds):.3g} s"
+    days, rest = divmod(round(seconds), 86400)
+    parts = [(days, "d"), (rest // 3600, "h"), (rest // 60 % 60, "min"), (rest % 60, "s")]
+    first = next(index for index, (count, _) in enumerate(parts) if count)
+    return " ".join(f"{count} {unit}" for count, unit in parts[first : first + 2] if count)
+
+
+def clock(moment: datetime, zone: tzinfo) -> str:
+    return f"{moment.astimezone(zone):%Y-%m-%d %H:%M:%S}"
+
+
+def span(start: datetime, end: datetime, zone: tzinfo) -> str:
+    """Both ends, without what the second would repeat."""
+    start, end, length = start.astimezone(zone), end.astimezone(zone), (end - start).total_seconds()
+    precision = "milliseconds" if length < 1 else "seconds" if length < 3600 else "minutes"
+    first, last = (moment.time().isoformat(precision) for moment in (start, end))
+    day = "" if end.date() == start.date() else f"{end:%Y-%m-%d} "
+    return f"{start:%Y-%m-%d} {first} \N{EN DASH} {day}{last}"
+
+
+def resource_name(resource: str) -> str:
+    return _RESOURCE_NAMES.get(resource, resource)
+
+
+def resource_order(resource: str) -> tuple[int, str]:
+    return {VCORE: 0, MEMORY: 1, "pods": 3}.get(resource, 2), resource
+
+
+def size(resource: str, amount: int) -> str:
+    """The scheduler's millicores or bytes as cores or GiB."""
+    figure, unit = brief(units.size(resource, amount)), units.unit_of(resource)
+    if resource in (VCORE, MEMORY):
+        return "1 core" if (figure, resource) == ("1", VCORE) else f"{figure} {unit.size}"
+    return f"{figure} {resource}" if unit is units.UNITS else f"{figure} {unit.size} {resource}"
+
+
+def sizes(resources: Mapping[str, int]) -> str:
+    """Every pod takes one of `pods`, so that count shows only where it is all that there is."""
+    names = sorted(resources.keys() - {"pods"} or resources.keys(), key=resource_order)
+    return ", ".join(size(name, resources[name]) for name in names)
+
+
+def words(name: str) -> str:
+    """A reason or a column's name, without its underscores."""
+    return _WAIT_REASONS.get(name, name.replace("_", " "))
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:] + ("" if text.endswith(".") else ".")

@@ -1,0 +1,46 @@
+"""Templates into responses."""
+
+from typing import Any
+
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from history.formats import to_json
+from history.queries.units import unit_of
+from history.web import display, navigation
+from history.web.assets import asset_url
+from history.web.view import View
+
+
+def _with_code(text: str) -> Markup:
+    """A message whose `backticks` become code."""
+    parts = text.split("`")
+    if len(parts) % 2 == 0:
+        return escape(text)
+    return Markup().join(Markup("<code>{}</code>").format(p) if i % 2 else p for i, p in enumerate(parts))
+
+
+_templates = Environment(
+    loader=PackageLoader("history.web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals.update(asset=asset_url, display=display, navigation=navigation, unit_of=unit_of)
+_templates.filters.update(with_code=_with_code)
+_templates.policies["json.dumps_function"] = lambda value, **_: to_json(value).decode()
+
+
+def render(template: str, request: Request, status: int = 200, **values: Any) -> HTMLResponse:
+    visitor = getattr(request.state, "visitor", None)
+    html = _templates.get_template(template).render({"view": None, "twins": {}, "visitor": visitor} | values)
+    return HTMLResponse(html.encode(errors="replace"), status)
+
+
+def page(template: str, view: View, twins: dict[str, str], **values: Any) -> HTMLResponse:
+    """`twins` names the API's answers that the page shows, the main one first."""
+    return render(template, view.request, view=view, twins=twins, **values)

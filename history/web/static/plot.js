@@ -1,0 +1,90 @@
+// Draws every chart on the page. The server places the ticks, since only it knows the chosen time zone.
+
+import { SHAPES } from "./shapes.js";
+import { explain } from "./tooltip.js";
+
+const MARGIN = { t: 6, r: 12, b: 24, pad: 4 };
+const CONFIG = { displayModeBar: false, showTips: false, doubleClick: false, showAxisDragHandles: false };
+const TICK_PIXELS = 80;
+
+/** A colour of style.css, as the current theme has it. */
+function colour(name) {
+  const probe = document.body.appendChild(document.createElement("span"));
+  probe.style.color = `var(--${name})`;
+  const { color } = getComputedStyle(probe);
+  probe.remove();
+  return color;
+}
+
+const upright = (x0, x1) => ({ x0, x1, yref: "paper", y0: 0, y1: 1 });
+
+function overlays(spec, width) {
+  const thinnest = (3 * spec.span) / width;
+  const fillcolor = colour("gap");
+  const shapes = spec.gaps.map(({ start, end }) => (
+    { type: "rect", ...upright(start, Math.max(end, start + thinnest)), fillcolor, line: { width: 0 } }
+  ));
+  if (spec.moment === null) return shapes;
+  return [{ type: "line", ...upright(spec.moment, spec.moment), line: { color: colour("text"), width: 1.5 } }, ...shapes];
+}
+
+function draw(plot, spec) {
+  const [width, height] = [plot.clientWidth, plot.clientHeight];
+  const { traces, left, yaxis } = SHAPES[spec.kind].draw(spec, { colour, width, height: height - MARGIN.t - MARGIN.b });
+  const every = Math.ceil((spec.ticks.length * TICK_PIXELS) / (width - left));
+  const ticks = spec.ticks.filter((_, index) => index % every === 0);
+  const axis = { type: "linear", gridcolor: colour("rule"), zeroline: false };
+  const layout = {
+    width,
+    height,
+    margin: { ...MARGIN, l: left },
+    font: { family: getComputedStyle(plot).fontFamily, size: 11, color: colour("soft") },
+    paper_bgcolor: "rgba(0,0,0,0)",
+    plot_bgcolor: "rgba(0,0,0,0)",
+    showlegend: false,
+    hovermode: false,
+    barmode: "overlay",
+    // On a phone, a drag must scroll the page.
+    dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
+    xaxis: { ...axis, range: [0, spec.span], tickangle: 0, tickvals: ticks.map(([x]) => x), ticktext: ticks.map(([, text]) => text) },
+    yaxis: { ...axis, ...yaxis, fixedrange: true },
+    shapes: overlays(spec, width - left),
+  };
+  return Plotly.react(plot, traces, layout, CONFIG);
+}
+
+/** Loads the page again for the span that was dragged over, rounded outward to a tidy time. */
+function zoom(spec, from, to) {
+  const grain = [864e5, 36e5, 9e5, 6e4, 1e3, 100, 10].find((size) => size * 30 <= to - from) ?? 1;
+  const url = new URL(location);
+  const rounded = (x, round) => new Date(round((spec.origin + x) / grain) * grain).toISOString().replace(".000", "");
+  url.searchParams.set("from", rounded(from, Math.floor));
+  url.searchParams.set("to", rounded(to, Math.ceil));
+  url.searchParams.set("cluster", spec.cluster);
+  for (const name of [...url.searchParams.keys()]) if (/(after|page)$/.test(name)) url.searchParams.delete(name);
+  url.hash = "";
+  location.assign(url);
+}
+
+async function start(figure) {
+  const spec = JSON.parse(figure.querySelector("script").textContent);
+  const plot = figure.querySelector(".plot");
+  const redraw = () => draw(plot, spec);
+  await redraw();
+  plot.on("plotly_relayout", (change) => {
+    if ("xaxis.range[0]" in change) zoom(spec, change["xaxis.range[0]"], change["xaxis.range[1]"]);
+  });
+  explain(figure, spec, SHAPES[spec.kind]);
+  new ResizeObserver(() => plot.clientWidth !== plot.layout.width && redraw()).observe(plot);
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
+  document.addEventListener("theme", redraw);
+  // The Back button may restore the page as it was left: zoomed.
+  addEventListener("pageshow", (event) => event.persisted && redraw());
+  document.addEventListener("moment", ({ detail }) => {
+    spec.moment = detail;
+    Plotly.relayout(plot, { "shapes[0].x0": detail, "shapes[0].x1": detail });
+  });
+  figure.dataset.drawn = "";
+}
+
+document.querySelectorAll(".chart").forEach(start);

@@ -1,0 +1,109 @@
+// The three kinds of chart. Each turns a description from history/web/charts.py into Plotly's traces,
+// and says what lies under a point: x in milliseconds into the window, y from 0 (top) to 1.
+
+const number = new Intl.NumberFormat("en", { maximumSignificantDigits: 4 });
+const MOST_LABELS = 80;
+
+/** Plotly reads labels as HTML. */
+const asText = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+
+function periodAt(spec, x) {
+  const after = spec.edges.findIndex((edge) => edge > x);
+  return after < 0 ? spec.edges.length - 2 : Math.max(0, after - 1);
+}
+
+const rowAt = (spec, y) => spec.rows[Math.min(spec.rows.length - 1, Math.floor(y * spec.rows.length))];
+
+function rowAxis(spec, width) {
+  const room = width < 600 ? 14 : 30;
+  const short = (name) => (name.length > room ? `${name.slice(0, room / 2 - 1)}…${name.slice(-room / 2)}` : name);
+  const names = spec.rows.length <= MOST_LABELS ? spec.rows.map((row) => short(row.name)) : [];
+  const longest = Math.max(0, ...names.map((name) => name.length));
+  return {
+    left: Math.max(52, spec.aligned ? room * 6.4 + 10 : longest * 6.4 + 14),
+    yaxis: {
+      range: [spec.rows.length - 0.5, -0.5],
+      tickvals: names.map((_, index) => index),
+      ticktext: names.map(asText),
+      showgrid: false,
+    },
+  };
+}
+
+const series = {
+  draw(spec, { colour }) {
+    const starts = spec.edges.slice(0, -1);
+    const widths = starts.map((start, index) => spec.edges[index + 1] - start);
+    const x = starts.flatMap((start, index) => [start, spec.edges[index + 1]]);
+    const twice = (values) => values.flatMap((value) => [value, value]);
+    let floor = starts.map(() => 0);
+    const traces = spec.series.map(({ style, values, colour: name }) => {
+      if (style !== "area" && style !== "bar") {
+        const line = { color: colour(name), width: 1.6, dash: style === "line" ? "solid" : style };
+        return { x, y: twice(values), mode: "lines", line };
+      }
+      const base = floor;
+      floor = floor.map((level, index) => level + (values[index] ?? 0));
+      if (style === "area") {
+        return { x, y: twice(floor), mode: "none", fill: "tonexty", fillcolor: colour(name) };
+      }
+      const middles = starts.map((start, index) => start + widths[index] / 2);
+      const width = widths.map((each) => each * 0.86);
+      return { type: "bar", x: middles, y: values, base, width, marker: { color: colour(name), line: { width: 0 } } };
+    });
+    return { traces, left: 52, yaxis: { rangemode: "tozero", nticks: 6, tickformat: ",~r" } };
+  },
+  describe(spec, x) {
+    const period = periodAt(spec, x);
+    const lines = spec.series
+      .filter((each) => each.values[period])
+      .map((each) => ({ ...each, value: `${number.format(each.values[period])} ${spec.unit}` }));
+    return { title: spec.periods[period], lines: lines.reverse(), from: spec.edges[period], to: spec.edges[period + 1] };
+  },
+};
+
+const heat = {
+  draw(spec, { colour, width }) {
+    const colorscale = [[0, colour("cold")], [0.5, colour("warm")], [1, colour("hot")]];
+    const z = spec.rows.map((row) => row.values);
+    const y = spec.rows.map((_, index) => index);
+    const trace = { type: "heatmap", x: spec.edges, y, z, zmin: 0, zmax: 1, ygap: 1, colorscale, showscale: false };
+    return { traces: [trace], ...rowAxis(spec, width) };
+  },
+  describe(spec, x, y) {
+    const [period, row] = [periodAt(spec, x), rowAt(spec, y)];
+    const share = row.values[period];
+    const mark = row.estimated.includes(period) ? "≈ " : "";
+    const value = share === null ? "not there" : `${mark}${Math.round(share * 100)}%`;
+    const lines = [{ name: spec.periods[period], value }];
+    return { title: row.name, lines, href: row.href, from: spec.edges[period], to: spec.edges[period + 1] };
+  },
+};
+
+const spans = {
+  // One line for each kind of span, not a bar for each span: thousands of rows stay a handful of paths.
+  draw(spec, { colour, width, height }) {
+    const thickness = Math.max(1, Math.min(14, (0.72 * height) / spec.rows.length));
+    const shortest = (2 * spec.span) / width;
+    const traces = new Map();
+    spec.rows.forEach((row, index) => {
+      for (const { colour: name, start, end } of row.spans) {
+        if (!traces.has(name)) {
+          traces.set(name, { x: [], y: [], mode: "lines", line: { color: colour(name), width: thickness, simplify: false } });
+        }
+        const from = Math.min(start, spec.span - shortest);
+        traces.get(name).x.push(from, Math.max(end, from + shortest), null);
+        traces.get(name).y.push(index, index, null);
+      }
+    });
+    return { traces: [...traces.values()], ...rowAxis(spec, width) };
+  },
+  describe(spec, x, y) {
+    const row = rowAt(spec, y);
+    const distance = (span) => Math.max(span.start - x, x - span.end, 0);
+    const nearest = new Set([...row.spans].sort((a, b) => distance(a) - distance(b)).slice(0, 6));
+    return { title: row.name, lines: row.spans.filter((span) => nearest.has(span)), href: row.href };
+  },
+};
+
+export const SHAPES = { series, heat, spans };

@@ -1,0 +1,124 @@
+"""Rows as tables that sort and page, and one row as a list of facts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from history.queries.base import Result, Row
+from history.web import display
+from history.web.cells import INFERRED, Cell, cell
+from history.web.view import View
+
+PAGE_ROWS = 50
+
+#: A column's key, or its key and a title in place of the usual one.
+Column = str | tuple[str, str]
+
+_TITLES = {
+    "id": "ULID",
+    "application_id": "Application",
+    "user_name": "User",
+    "node_name": "Node",
+    "path": "Queue",
+    "wait_seconds": "Waited",
+    "run_seconds": "Ran",
+    "duration_seconds": "Duration",
+    "seconds": "Duration",
+    "p50_seconds": "Median wait",
+    "p95_seconds": "95th percentile",
+    "max_seconds": "Longest wait",
+    "seconds_over_guarantee": "Over guarantee",
+    "seconds_at_limit": "At maximum",
+    "seconds_blocked": "Blocked by quota",
+    "wait_reasons": "Waited for",
+    "reasons": "Waited for",
+    "lost_amount": "Work lost",
+    "max_resource": "Maximum",
+    "guaranteed_resource": "Guaranteed",
+    "max_running_apps": "Application limit",
+    "period_start": "Period",
+    "occurred_at": "Time",
+    "object_id": "Object",
+    "reference_id": "Reference",
+    "position": "State",
+}
+
+
+class Header(NamedTuple):
+    title: str
+    numeric: bool
+    href: str | None  # sorts by it
+    order: str | None  # as `aria-sort` has it
+
+
+@dataclass
+class Table:
+    headers: list[Header]
+    rows: list[list[Cell]]
+    total: list[Cell] | None = None
+    first: str | None = None  # links to other pages
+    previous: str | None = None
+    next: str | None = None
+    place: str = ""
+
+
+def _named(column: Column) -> tuple[str, str]:
+    if not isinstance(column, str):
+        return column
+    words = display.words(column.removesuffix("_at"))
+    return column, _TITLES.get(column, words if ":" in column else words.capitalize())
+
+
+def table(
+    view: View,
+    rows: Result | Sequence[Row],
+    columns: Sequence[Column],
+    *,
+    sorts: Mapping[str, str] | None = None,
+    sort: str = "",
+    name: str = "",
+) -> Table:
+    """`sorts` gives the order that a click on a column asks for, and `sort` is the present one.
+
+    A page with several long tables gives each a `name`, which its parameters and its anchor start with.
+    """
+    named = [_named(column) for column in columns]
+    cells = [[cell(view, row, key) for key, _ in named] for row in rows]
+    for row, made in zip(rows, cells, strict=True):
+        if row.get("estimated"):
+            made[0] = replace(made[0], estimate=INFERRED)
+    prefix, anchor = (f"{name}_", f"#{name}") if name else ("", "")
+    headers = []
+    for index, (key, title) in enumerate(named):
+        href = order = None
+        if wanted := (sorts or {}).get(key):
+            if wanted.removeprefix("-") == sort.removeprefix("-"):
+                order = "descending" if sort.startswith("-") else "ascending"
+                wanted = sort[1:] if sort.startswith("-") else f"-{sort}"
+            href = view.here(**{f"{prefix}sort": wanted}) + anchor
+        headers.append(Header(title, any(row[index].style == "number" for row in cells), href, order))
+    made_table = Table(headers, cells)
+    if sorts is not None and isinstance(rows, Result):
+        made_table.first = view.here() + anchor if view.get(f"{prefix}after") else None
+        made_table.next = view.here(**{f"{prefix}after": rows.next}) + anchor if rows.next else None
+    return made_table
+
+
+def long_table(view: View, rows: Sequence[Row], columns: Sequence[Column], name: str = "") -> Table:
+    """One page of rows that are all at hand."""
+    size, parameter, anchor = 2 * PAGE_ROWS, f"{name}_page" if name else "page", name and f"#{name}"
+    last = max(1, -(-len(rows) // size))
+    number = min(view.count(parameter) or 1, last)
+    start = (number - 1) * size
+    made = table(view, rows[start : start + size], columns)
+    if last > 1:
+        made.place = f"{start + 1:,}\N{EN DASH}{start + len(made.rows):,} of {len(rows):,}"
+        made.previous = view.here(**{parameter: number - 1}) + anchor if number > 1 else None
+        made.next = view.here(**{parameter: number + 1}) + anchor if number < last else None
+    return made
+
+
+def facts(view: View, row: Row, columns: Sequence[Column]) -> list[tuple[str, Cell]]:
+    """The columns that have something to say."""
+    made = [(title, cell(view, row, key)) for key, title in map(_named, columns)]
+    return [(title, value) for title, value in made if value.text]

@@ -1,0 +1,123 @@
+"""Charts of spans: an application's states and pods, and what a node held."""
+
+import heapq
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+from history.queries.base import Result, Row
+from history.web import charts, display
+from history.web.charts import Chart, Key
+from history.web.view import View
+
+#: A timeline draws this many pods, and says so if there are more.
+MOST_PODS = 10_000
+
+Span = dict[str, Any]
+
+_KEYS = [
+    Key("Waiting", "waiting"),
+    Key("Placeholder", "c3"),
+    Key("Running", "c0"),
+    Key("Preempted", "preempted"),
+    Key("Foreign", "c7"),
+    Key("Cordoned", "c1"),
+]
+_COLOURS = {key.name: key.colour for key in _KEYS}
+_STATE_COLOURS = {
+    "waiting": ("New", "Accepted", "Resuming"),
+    "c0": ("Starting", "Running"),
+    "c2": ("Completed",),
+    "preempted": ("Failing", "Failed", "Rejected"),
+}
+_ROW_PIXELS = 20
+_TALLEST = 560
+_MOST_LABELLED = 46
+
+
+def pod_name(pod: Row) -> str:
+    name: str = pod["pod_name"] or pod["allocation_key"]
+    return name
+
+
+def application_timeline(view: View, states: Result, pods: Result) -> tuple[Chart, Chart]:
+    """Two charts over one axis, so that the states stay readable above thousands of pods."""
+    spans = []
+    for state in states:
+        colour = next((name for name, some in _STATE_COLOURS.items() if state["state"] in some), "other")
+        final = state["seconds"] is None
+        end = state["started_at"] if final else state["ended_at"]
+        span = _span(view, state["state"] or "unknown", colour, state["started_at"], end, state["estimated"])
+        spans.append(span | {"value": ""} if final else span)
+    rows = [{"name": pod_name(pod), "spans": list(_pod_spans(view, pod))} for pod in pods]
+    upper, lower = _chart(view, [{"name": "State", "spans": spans}]), _chart(view, rows, cut=bool(pods.next))
+    upper.legend = list(dict.fromkeys(Key(span["name"], span["colour"]) for span in spans))
+    upper.spec["aligned"] = lower.spec["aligned"] = lower.spec["labelled"]
+    return upper, lower
+
+
+def node_timeline(view: View, versions: Result, pods: Result) -> Chart:
+    """Pods share lanes, so that the height shows how many ran at once."""
+    lanes: list[Row] = []
+    free: list[tuple[float, int]] = []
+    for pod in sorted((pod for pod in pods if pod["started_at"]), key=lambda pod: pod["started_at"]):
+        span = _run_span(view, pod) | {"title": pod_name(pod)}
+        if pod["application_ulid"]:
+            span["href"] = view.link_to("application", pod["application_ulid"])
+            span["title"] = f"{pod['application_id']}: {pod_name(pod)}"
+        if free and free[0][0] <= span["start"]:
+            lane = heapq.heappop(free)[1]
+        else:
+            lane = len(lanes)
+            lanes.append({"name": "", "spans": []})
+        lanes[lane]["spans"].append(span)
+        heapq.heappush(free, (span["end"], lane))
+    cordons = [
+        _span(view, "Cordoned", _COLOURS["Cordoned"], row["started_at"], row["ended_at"], row["estimated"])
+        for row in versions
+        if row["schedulable"] is False
+    ]
+    return _chart(view, [{"name": "", "spans": cordons}] * bool(cordons) + lanes, cut=bool(pods.next))
+
+
+def _pod_spans(view: View, pod: Row) -> Iterator[Span]:
+    if pod["requested_at"]:
+        reasons = ", ".join(map(display.words, pod["wait_reasons"]))
+        name = ("Never ran" if pod["ended_at"] and not pod["started_at"] else "Waiting") + (
+            f": {reasons}" if reasons else ""
+        )
+        end = pod["started_at"] or pod["ended_at"]
+        yield _span(view, name, _COLOURS["Waiting"], pod["requested_at"], end, False)
+    if pod["started_at"]:
+        span = _run_span(view, pod)
+        yield span | {"name": f"{span['name']} on {pod['node']}"} if pod["node"] else span
+
+
+def _run_span(view: View, pod: Row) -> Span:
+    kind = {"placeholder": "Placeholder", "foreign": "Foreign"}.get(pod["kind"], "Running")
+    name = "Preempted" if pod["end_reason"] == "preempted" else kind
+    return _span(view, name, _COLOURS[name], pod["started_at"], pod["ended_at"], pod["estimated"])
+
+
+def _span(view: View, name: str, colour: str, start: datetime, end: datetime | None, estimated: bool) -> Span:
+    from_ms, to_ms = charts.offset(view, start), charts.offset(view, end or view.cluster.observed_ns)
+    length = ("≈ " if estimated else "") + display.duration(max(0, to_ms - from_ms) / 1000)
+    value = length if end else f"{length} so far"
+    return {"name": name, "colour": colour, "start": from_ms, "end": to_ms, "value": value, "pale": estimated}
+
+
+def _chart(view: View, rows: Sequence[Row], *, cut: bool = False) -> Chart:
+    if cut:
+        view.note(f"The timeline shows only the first {MOST_PODS:,} pods of this window: zoom in for others.")
+    labelled = len(rows) <= _MOST_LABELLED
+    height = 30 + min(max(len(rows) * _ROW_PIXELS, 24), _TALLEST)
+    spans = [span for row in rows for span in row["spans"]]
+    made = charts.chart(view, "spans", _legend(spans), height, rows=rows, labelled=labelled)
+    made.empty = not rows
+    return made
+
+
+def _legend(spans: Iterable[Span]) -> list[Key]:
+    used = {(span["colour"], span["pale"]) for span in spans}
+    keys = [key for key in _KEYS if key.colour in {colour for colour, _ in used}]
+    return keys + [Key("Paler: estimated", "c0", "pale")] * any(pale for _, pale in used)

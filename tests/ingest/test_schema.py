@@ -1,0 +1,33 @@
+"""The migrations give the declared schema, and it can be spread by cluster."""
+
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from history.db.schema import SCHEMA, metadata
+from tests.support.tables import rows
+
+
+def test_the_migrated_database_equals_the_declared_schema(engine):
+    def is_ours(name, kind, parents):
+        return name == SCHEMA if kind == "schema" else name != "alembic_version"
+
+    with engine.connect() as connection:
+        options = {"include_schemas": True, "include_name": is_ours, "compare_server_default": True}
+        assert compare_metadata(MigrationContext.configure(connection, opts=options), metadata) == []
+
+
+def test_keys_and_partitioning_are_as_declared_and_every_key_holds_the_cluster(engine):
+    query = """
+        SELECT relname, pg_get_partkeydef(pg_class.oid),
+               ARRAY(SELECT pg_get_indexdef(indexrelid, n, true) FROM generate_series(1, indnkeyatts) n)
+        FROM pg_index JOIN pg_class ON pg_class.oid = indrelid
+        WHERE indisunique AND relnamespace = CAST(:schema AS regnamespace)
+          AND relname NOT IN ('alembic_version', 'clusters')
+    """
+    stored = {name: (split, [column.strip('"') for column in key]) for name, split, key in rows(engine, query, schema=SCHEMA)}
+    assert stored == {
+        table.name: (table.info["split_by"] and f"RANGE ({table.info['split_by']})", table.primary_key.columns.keys())
+        for table in metadata.tables.values()
+        if table.name != "clusters"
+    }
+    assert all(key[0] == "cluster_id" for _, _, key in rows(engine, query, schema=SCHEMA))
