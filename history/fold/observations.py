@@ -106,7 +106,9 @@ class Comparison:
         queue = queues.find(state, path, partition)
         lives = [life for life in state.queues.get(path, ()) if life.partition_id in (partition.id, None)]
         overtaken = any((life.closed_ns or 0) > self.at_ns or life.start_ns > self.at_ns for life in lives)
-        if (queue and queue.end_ns is None and not (view.id and (overtaken or not self.timed))) or (self.timed and not overtaken):
+        if (queue and queue.end_ns is None and not (view.id and (overtaken or not self.timed))) or (
+            self.timed and not overtaken
+        ):
             queue = queues.ensure(state, path, partition, self.at_ns, view.id)
         if queue is None or queue.end_ns is not None:
             return

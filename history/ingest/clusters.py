@@ -17,7 +17,9 @@ def _alone_with(engine: Engine, name: str) -> Iterator[tuple[Connection, int]]:
     try:
         cluster_id = lock.find_cluster(connection, name)
         if lock.is_followed(connection, name):
-            raise RefusedError(f"Cluster {name!r} is being followed, which would bring its name back. Stop that first.")
+            raise RefusedError(
+                f"Cluster {name!r} is being followed, which would bring its name back. Stop that first."
+            )
         lock.lock_for_writing(connection, cluster_id, name, 60)
         yield connection, cluster_id
         connection.commit()
@@ -29,7 +31,9 @@ def rename_cluster(engine: Engine, name: str, new_name: str) -> None:
     lock.check_name(new_name)
     with _alone_with(engine, name) as (connection, cluster_id):
         try:
-            connection.execute(update(clusters).where(clusters.c.cluster_id == cluster_id).values(name=new_name))
+            connection.execute(
+                update(clusters).where(clusters.c.cluster_id == cluster_id).values(name=new_name)
+            )
         except IntegrityError:
             raise RefusedError(f"There is already a cluster {new_name!r}.") from None
 

@@ -76,7 +76,9 @@ def replay(log: Connection, target: Connection, cluster_id: int, progress: Progr
         _save(store, batch, rows, progress)
     # The checkpoint has the sums of these. A few were still live in it, and may have been written again.
     pods = schema.pods.c
-    target.execute(delete(schema.pods).where(pods.cluster_id == cluster_id, pods.closed_ns < progress.pods_from_ns))
+    target.execute(
+        delete(schema.pods).where(pods.cluster_id == cluster_id, pods.closed_ns < progress.pods_from_ns)
+    )
     store.analyze()
     return fold
 

@@ -34,7 +34,9 @@ def verify(engine: Engine, cluster: str) -> list[str]:
             differences.append("The fold's stored state is not the one that the log gives.")
         for table in replay.DERIVED_TABLES:
             if table not in _LOOKUPS.values():
-                differences += _compare(table, *(_checksum(side, table, cluster_id) for side in (log, scratch)))
+                differences += _compare(
+                    table, *(_checksum(side, table, cluster_id) for side in (log, scratch))
+                )
         return differences
 
 
@@ -45,7 +47,9 @@ def _as_stored(memo: Any) -> Any:
 
 def _make_scratch_tables(connection: Connection) -> None:
     for table in replay.DERIVED_TABLES:
-        connection.execute(text(f"CREATE TEMPORARY TABLE {table.name} (LIKE {table.fullname} INCLUDING INDEXES)"))
+        connection.execute(
+            text(f"CREATE TEMPORARY TABLE {table.name} (LIKE {table.fullname} INCLUDING INDEXES)")
+        )
     connection.execution_options(schema_translate_map={schema.SCHEMA: "pg_temp"})
 
 
@@ -53,9 +57,13 @@ def _checksum(connection: Connection, table: Table, cluster_id: int) -> tuple[in
     sources, content = f"{bulk.name_in(connection, table)} t", "t::text"
     for column, lookup in _LOOKUPS.items():
         if column in table.c:
-            sources += f" LEFT JOIN {bulk.name_in(connection, lookup)} {lookup.name} USING (cluster_id, {column})"
+            sources += (
+                f" LEFT JOIN {bulk.name_in(connection, lookup)} {lookup.name} USING (cluster_id, {column})"
+            )
             content += f" || coalesce({lookup.name}::text, '')"
-    query = f"SELECT count(*), sum(hashtextextended({content}, 0)) FROM {sources} WHERE cluster_id = :cluster_id"
+    query = (
+        f"SELECT count(*), sum(hashtextextended({content}, 0)) FROM {sources} WHERE cluster_id = :cluster_id"
+    )
     count, checksum = connection.execute(text(query), {"cluster_id": cluster_id}).one()
     return count, checksum
 

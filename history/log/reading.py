@@ -72,7 +72,9 @@ def read_positions(connection: Connection, cluster_id: int, positions: Iterable[
     return found
 
 
-def read_in_fold_order(connection: Connection, cluster_id: int, from_ns: int = 0) -> Generator[Entry, None, None]:
+def read_in_fold_order(
+    connection: Connection, cluster_id: int, from_ns: int = 0
+) -> Generator[Entry, None, None]:
     """The entries whose place in the fold's order is at or after `from_ns`, in that order."""
     waiting: list[Entry] = []
     for block in read_blocks(connection, cluster_id, blocks.c.last_order_ns >= from_ns, in_fold_order=True):

@@ -28,7 +28,9 @@ def advance(connection: Connection, cluster_id: int, progress: Progress, cutoffs
     """Fold the log from the last checkpoint to the new one. This takes long, and needs no lock."""
     until_ns, earlier = max(cutoffs), read_state(connection, cluster_id)
     _filter_earlier_parts(connection, cluster_id, progress, cutoffs)
-    fold = replay.fold_at_checkpoint(connection, cluster_id, replay.shown_ids(connection, cluster_id, progress))
+    fold = replay.fold_at_checkpoint(
+        connection, cluster_id, replay.shown_ids(connection, cluster_id, progress)
+    )
     if until_ns > progress.checkpoint_ns:
         entries = read_in_fold_order(connection, cluster_id, progress.checkpoint_ns)
         due = takewhile(lambda entry: entry.order_ns < until_ns, entries)
@@ -38,7 +40,9 @@ def advance(connection: Connection, cluster_id: int, progress: Progress, cutoffs
                 subjects = {row[_POSITION]: row[_SUBJECT] for row in batch.events}
                 write_part(connection, cluster_id, "subjects", until_ns, part, subjects)
         entries.close()
-    pruned_events = _thin_log(connection, cluster_id, progress, cutoffs) + (earlier.pruned_events if earlier else 0)
+    pruned_events = _thin_log(connection, cluster_id, progress, cutoffs) + (
+        earlier.pruned_events if earlier else 0
+    )
     live = rows_of(fold.live_records(), cluster_id)
     live.replaced_pods = []
     table = schema.checkpoints.c
@@ -56,7 +60,9 @@ def _without_pods(rows: Rows, before_ns: int) -> Rows:
     return rows
 
 
-def _filter_earlier_parts(connection: Connection, cluster_id: int, progress: Progress, cutoffs: Cutoffs) -> None:
+def _filter_earlier_parts(
+    connection: Connection, cluster_id: int, progress: Progress, cutoffs: Cutoffs
+) -> None:
     if cutoffs.pods_ns == progress.pods_from_ns:
         return
     for cutoff_ns, part, rows in read_parts(connection, cluster_id, "rows", Rows, progress.pods_from_ns):
@@ -70,7 +76,8 @@ def _thin_log(connection: Connection, cluster_id: int, progress: Progress, cutof
     """Rewrite the blocks that keep some facts but lose others, or their snapshots. Returns the events to go."""
     removed = 0
     going = (blocks.c.first_order_ns < cutoffs.events_ns) | (
-        (blocks.c.first_order_ns < cutoffs.snapshots_ns) & (blocks.c.last_order_ns >= progress.snapshots_from_ns)
+        (blocks.c.first_order_ns < cutoffs.snapshots_ns)
+        & (blocks.c.last_order_ns >= progress.snapshots_from_ns)
     )
     for block in read_blocks(connection, cluster_id, going):
         if block.last_order_ns < cutoffs.events_ns:
@@ -84,7 +91,10 @@ def _thin_log(connection: Connection, cluster_id: int, progress: Progress, cutof
             if entry.order_ns >= cutoffs.events_ns
         ]
         if kept != entries:
-            this = (blocks.c.first_position == block.first_position, blocks.c.last_order_ns == block.last_order_ns)
+            this = (
+                blocks.c.first_position == block.first_position,
+                blocks.c.last_order_ns == block.last_order_ns,
+            )
             connection.execute(delete(blocks).where(blocks.c.cluster_id == cluster_id, *this))
             write_blocks(connection, cluster_id, kept)
     return removed
@@ -106,7 +116,9 @@ def _without_snapshot(entry: Entry) -> Entry:
 def keep_usage(connection: Connection, cluster_id: int, before_ns: int) -> None:
     """Log the sums of the pods that are about to go. The cluster's lock must be held."""
     going = pods.c.closed_ns < before_ns
-    first_ns = connection.scalar(select(func.min(pods.c.first_ns)).where(pods.c.cluster_id == cluster_id, going))
+    first_ns = connection.scalar(
+        select(func.min(pods.c.first_ns)).where(pods.c.cluster_id == cluster_id, going)
+    )
     parts = count()
     for day in rollups.days_with_pods(connection, cluster_id, first_ns or before_ns, before_ns):
         quarters = rollups.Steps().read(connection, cluster_id, *day, going).quarters()

@@ -20,7 +20,9 @@ class Cutoffs(NamedTuple):
     def parse(cls, snapshots: str | None, events: str | None, pods: str | None) -> "Cutoffs":
         """From ages such as `30d`, or from times."""
         now_ns, zone = time.time_ns(), parse_zone(None)
-        cutoffs = cls(*(parse_time(text, zone=zone, now_ns=now_ns) if text else 0 for text in (snapshots, events, pods)))
+        cutoffs = cls(
+            *(parse_time(text, zone=zone, now_ns=now_ns) if text else 0 for text in (snapshots, events, pods))
+        )
         if max(cutoffs) > now_ns:
             raise BadInputError("What to keep must be an age, such as 30d, or a time in the past.")
         return cutoffs

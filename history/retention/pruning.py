@@ -67,7 +67,9 @@ def prune(
 
 
 def _jobs(connection: Connection, cluster: str | None, wanted: Cutoffs) -> list[_Job]:
-    names = [cluster] if cluster else connection.scalars(select(clusters.c.name).order_by(clusters.c.name)).all()
+    names = (
+        [cluster] if cluster else connection.scalars(select(clusters.c.name).order_by(clusters.c.name)).all()
+    )
     jobs = []
     for name in names:
         cluster_id = lock.find_cluster(connection, name)
@@ -80,8 +82,14 @@ def _jobs(connection: Connection, cluster: str | None, wanted: Cutoffs) -> list[
 
 def _count(connection: Connection, job: _Job) -> Pruned:
     old_events = (events.c.cluster_id == job.cluster_id, events.c.timestamp_ns < job.cutoffs.events_ns)
-    old_pods = (pods.c.cluster_id == job.cluster_id, pods.c.closed_ns < job.cutoffs.pods_ns, ~pods.c.superseded)
-    counts = (connection.execute(select(func.count()).where(*old)).scalar_one() for old in (old_events, old_pods))
+    old_pods = (
+        pods.c.cluster_id == job.cluster_id,
+        pods.c.closed_ns < job.cutoffs.pods_ns,
+        ~pods.c.superseded,
+    )
+    counts = (
+        connection.execute(select(func.count()).where(*old)).scalar_one() for old in (old_events, old_pods)
+    )
     return Pruned(job.cluster, job.cutoffs, *counts)
 
 
@@ -90,7 +98,9 @@ def _take_over(connection: Connection, job: _Job) -> None:
     lock.lock_for_writing(connection, job.cluster_id, job.cluster, 60)
     progress = load_progress(connection, job.cluster_id)
     if progress.generation != job.progress.generation:
-        raise RefusedError(f"Cluster {job.cluster!r} was folded again meanwhile. Nothing was pruned; try again.")
+        raise RefusedError(
+            f"Cluster {job.cluster!r} was folded again meanwhile. Nothing was pruned; try again."
+        )
     if job.cutoffs.pods_ns > progress.pods_from_ns:
         checkpointing.keep_usage(connection, job.cluster_id, job.cutoffs.pods_ns)
     progress.snapshots_from_ns, progress.events_from_ns, progress.pods_from_ns = job.cutoffs
@@ -139,7 +149,11 @@ def _keeps_nothing(connection: Connection, table: Table, week_ns: int, cutoffs: 
     return not any(
         connection.scalar(
             select(time)
-            .where(table.c.cluster_id == cluster_id, time >= max(week_ns, cutoffs.get(cluster_id, 0)), time < end_ns)
+            .where(
+                table.c.cluster_id == cluster_id,
+                time >= max(week_ns, cutoffs.get(cluster_id, 0)),
+                time < end_ns,
+            )
             .limit(1)
         )
         is not None

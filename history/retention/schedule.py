@@ -17,7 +17,10 @@ _log = structlog.get_logger()
 
 class Schedule:
     def __init__(
-        self, cutoffs: Callable[[], Cutoffs], every_seconds: float, archive: Callable[[Engine, str], None] | None
+        self,
+        cutoffs: Callable[[], Cutoffs],
+        every_seconds: float,
+        archive: Callable[[Engine, str], None] | None,
     ) -> None:
         self._cutoffs, self._every_seconds, self._archive = cutoffs, every_seconds, archive
         self._stopping = threading.Event()
@@ -33,7 +36,9 @@ class Schedule:
         archive = self._archive
         while not self._stopping.is_set():
             try:
-                for done in prune(engine, None, self._cutoffs(), archive=archive and partial(archive, engine)):
+                for done in prune(
+                    engine, None, self._cutoffs(), archive=archive and partial(archive, engine)
+                ):
                     _log.info("pruned", cluster=done.cluster, events=done.events, pods=done.pods)
             except (HistoryError, OSError) as error:
                 _log.error("prune failed", error=str(error))

@@ -20,7 +20,24 @@ TOP = 7
 Style = Literal["area", "bar", "line", "dash", "dot"]
 Values = list[float | None]
 
-_STEPS = ("1s", "2s", "5s", "10s", "15s", "30s", "1m", "2m", "5m", "15m", "30m", "1h", "2h", "3h", "6h", "12h")
+_STEPS = (
+    "1s",
+    "2s",
+    "5s",
+    "10s",
+    "15s",
+    "30s",
+    "1m",
+    "2m",
+    "5m",
+    "15m",
+    "30m",
+    "1h",
+    "2h",
+    "3h",
+    "6h",
+    "12h",
+)
 _STEP_LENGTHS = {step: parse_duration(step) for step in _STEPS}
 _STEP_LENGTHS |= {"day": DAY, "week": 7 * DAY, "month": 31 * DAY, "quarter": 92 * DAY, "year": 366 * DAY}
 _MOST_PERIODS = 190

@@ -27,7 +27,9 @@ class Choice(NamedTuple):
 
 
 def sections(view: View | None, current: str | None) -> list[Choice]:
-    return [Choice(name, view.link(path) if view else path, name == current) for name, path in SECTIONS.items()]
+    return [
+        Choice(name, view.link(path) if view else path, name == current) for name, path in SECTIONS.items()
+    ]
 
 
 def clusters(view: View, section: str) -> list[Choice]:

@@ -172,7 +172,9 @@ class View:
 
     def link_in_window(self, path: str, **parameters: Any) -> str:
         """The same for a page that might open on another window by itself."""
-        return self.link(path, **{"from": self.times["from"] or BEGINNING, "to": self.times["to"]} | parameters)
+        return self.link(
+            path, **{"from": self.times["from"] or BEGINNING, "to": self.times["to"]} | parameters
+        )
 
     def link_to(self, kind: str, id: str, **parameters: Any) -> str:
         """An object's page. An application's opens on its own life."""

@@ -98,7 +98,9 @@ def test_usage_apart_from_the_estimates(story, dimension, story_engine, story_ur
         (inferred if is_inferred(pod) else exact)[applications[pod["application"]][dimension]] += core_hours
     answer = call_cli("usage", "--by", dimension, "--format", "json", "--database", story_url(story)).json()
     cores = [row for row in answer if row["resource"] == "vcore"]
-    assert {row[dimension]: row["amount"] - row["estimated_amount"] for row in cores} == pytest.approx(exact, rel=0.001)
+    assert {row[dimension]: row["amount"] - row["estimated_amount"] for row in cores} == pytest.approx(
+        exact, rel=0.001
+    )
     assert {row[dimension] for row in cores if row["estimated_amount"]} == set(inferred)
 
 
@@ -112,7 +114,10 @@ def test_every_object_knows_its_partition_and_parent(story, story_engine):
         assert queue.partition == (parent or queue).partition
     assert Counter(queue.partition for queue in queues) == {"default": 13, "gpu": 3}
     assert not any(queue.estimated for queue in queues)
-    nodes = rows(engine, "SELECT name, partition, instance_type, removed_at IS NULL FROM history.nodes ORDER BY added_at")
+    nodes = rows(
+        engine,
+        "SELECT name, partition, instance_type, removed_at IS NULL FROM history.nodes ORDER BY added_at",
+    )
     assert nodes == [
         (node["node"], node["partition"], node["instance_type"], node["removed_ns"] is None)
         for node in ledger_of(story)["nodes"]
@@ -127,6 +132,8 @@ def test_only_the_restart_is_a_gap(story, story_engine):
 
 def test_foreign_pods(story, story_engine):
     marks = [mark["what"] for mark in ledger_of(story)["marks"]]
-    started, ended = (sum(what.startswith(f"foreign pod {verb}") for what in marks) for verb in ("started", "ended"))
+    started, ended = (
+        sum(what.startswith(f"foreign pod {verb}") for what in marks) for verb in ("started", "ended")
+    )
     query = "SELECT count(*), count(*) FILTER (WHERE end_reason = 'released') FROM history_store.pods WHERE kind = 'foreign'"
     assert rows(story_engine(story), query) == [(started, ended)]

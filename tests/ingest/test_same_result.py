@@ -22,7 +22,9 @@ FIGURES = (
     "SELECT started_at, ended_at, reason FROM history.gaps",
     "SELECT timestamp_ns, type, change, detail, object_id FROM history.events",
 )
-IDS = " UNION ALL ".join(f"SELECT id FROM history.{view}" for view in ("partitions", "queues", "nodes", "applications"))
+IDS = " UNION ALL ".join(
+    f"SELECT id FROM history.{view}" for view in ("partitions", "queues", "nodes", "applications")
+)
 
 
 def figures(engine):
@@ -79,7 +81,9 @@ def test_overlapping_pieces_in_any_order(story, seed, engine, story_engine):
         store(engine, part)
         shown |= ids(engine)
     assert figures(engine) == figures(story_engine(story))
-    assert shown <= ids(engine) | {alias for (alias,) in rows(engine, "SELECT alias FROM history_store.aliases")}
+    assert shown <= ids(engine) | {
+        alias for (alias,) in rows(engine, "SELECT alias FROM history_store.aliases")
+    }
     assert verify(engine, "default") == []
 
 
@@ -111,7 +115,10 @@ def test_dumps_that_come_after_their_events(story, engine, story_engine):
 
 @pytest.mark.parametrize("story", STORIES)
 def test_logging_only_the_news_of_each_dump_loses_nothing(story, engine, story_engine):
-    facts = [Observation(fact.view, fact.line, False) if isinstance(fact, Observation) else fact for fact in facts_of(story)]
+    facts = [
+        Observation(fact.view, fact.line, False) if isinstance(fact, Observation) else fact
+        for fact in facts_of(story)
+    ]
     store(engine, facts)
     assert derived_rows(engine) == derived_rows(story_engine(story))
     assert verify(engine, "default") == []

@@ -24,9 +24,15 @@ def test_keys_and_partitioning_are_as_declared_and_every_key_holds_the_cluster(e
         WHERE indisunique AND relnamespace = CAST(:schema AS regnamespace)
           AND relname NOT IN ('alembic_version', 'clusters')
     """
-    stored = {name: (split, [column.strip('"') for column in key]) for name, split, key in rows(engine, query, schema=SCHEMA)}
+    stored = {
+        name: (split, [column.strip('"') for column in key])
+        for name, split, key in rows(engine, query, schema=SCHEMA)
+    }
     assert stored == {
-        table.name: (table.info["split_by"] and f"RANGE ({table.info['split_by']})", table.primary_key.columns.keys())
+        table.name: (
+            table.info["split_by"] and f"RANGE ({table.info['split_by']})",
+            table.primary_key.columns.keys(),
+        )
         for table in metadata.tables.values()
         if table.name != "clusters"
     }

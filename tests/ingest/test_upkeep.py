@@ -47,7 +47,9 @@ def test_verify_finds_damage_and_rebuild_mends_it(cli, engine, damage, table):
 
 def test_verify_finds_a_damaged_log(cli, engine):
     with engine.begin() as connection:
-        connection.execute(text("UPDATE history_store.blocks SET lines = overlay(lines PLACING 'xx' FROM 60)"))
+        connection.execute(
+            text("UPDATE history_store.blocks SET lines = overlay(lines PLACING 'xx' FROM 60)")
+        )
     found = cli("verify")
     assert found.returncode == 3
     assert "log cannot be read" in found.stdout

@@ -87,7 +87,9 @@ def test_every_dump_agrees_with_the_history(name, story, recorded):
 def test_the_forks_events_alone_agree_with_dumps_that_were_never_imported(database_url, recorded):
     call_cli("import", RECORDINGS / "fork-story/run-1/stream.ndjson.xz", "--database", database_url).ok()
     event_times = [json.loads(line)["timestampNano"] for line in recorded("fork-story", "stream")]
-    resized_ns = next(mark["time_ns"] for mark in recorded("fork-story")["marks"] if "resized" in mark["what"])
+    resized_ns = next(
+        mark["time_ns"] for mark in recorded("fork-story")["marks"] if "resized" in mark["what"]
+    )
     dumps = [json.loads(line) for line in recorded("fork-story", "dumps")]
     before_the_resize = [dump for dump in dumps if dump["timestamp"] < resized_ns - 5 * 10**9][::3]
     with history.connect(database_url) as past:
@@ -97,7 +99,9 @@ def test_the_forks_events_alone_agree_with_dumps_that_were_never_imported(databa
 
 
 def test_a_parent_holds_what_its_children_hold(stock, recorded):
-    at = next(app for app in recorded("stock-1.8-story")["applications"] if app["application_id"] == "backtest")
+    at = next(
+        app for app in recorded("stock-1.8-story")["applications"] if app["application_id"] == "backtest"
+    )
     tree = stock.queues(at=at["submitted_ns"] + 2 * 10**9)
     for parent in (queue for queue in tree if not queue["is_leaf"]):
         below = [Counter(queue["allocated"]) for queue in tree if queue["parent_id"] == parent["id"]]
@@ -112,7 +116,9 @@ def test_roots_maximum_follows_the_nodes(stock, recorded):
     moments = [marks[what] for what in ("node cordoned", "node removed", "node capacity changed")]
     roots = [stock.queues(at=at, partition="default")[0] for at in moments]
     assert [root["max_resource"]["vcore"] for root in roots] == [96_000, 80_000, 112_000]
-    assert [stock.partitions(at=at)[0]["capacity"] for at in moments] == [root["max_resource"] for root in roots]
+    assert [stock.partitions(at=at)[0]["capacity"] for at in moments] == [
+        root["max_resource"] for root in roots
+    ]
 
 
 def test_a_moment_in_a_gap_says_so(stock):

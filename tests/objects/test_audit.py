@@ -33,7 +33,9 @@ def test_backtest_names_its_preemptor_and_is_named_back(stock, recorded):
 def test_each_story_has_the_ledgers_pods(name, story, recorded):
     ledger = recorded(name)
     listed = story(name).apps(sort="submitted")
-    assert [row["application_id"] for row in listed] == [app["application_id"] for app in ledger["applications"]]
+    assert [row["application_id"] for row in listed] == [
+        app["application_id"] for app in ledger["applications"]
+    ]
     for index, row in enumerate(listed):
         ran = [pod for pod in ledger["allocations"] if pod["application"] == index and pod["start_ns"]]
         pods = story(name).pods(application=row["id"])
@@ -63,11 +65,19 @@ def test_both_lives_of_a_queue_stay_apart(name, story):
     past = story(name)
     first, second = past.queue_lives(queue="root.sandbox")
     assert [past.lineage(job)[1]["id"] for job in ("scratch-1", "scratch-2")] == [first["id"], second["id"]]
-    assert [names(past.apps(queue_id=life["id"])) for life in (first, second)] == [["scratch-1"], ["scratch-2"]]
+    assert [names(past.apps(queue_id=life["id"])) for life in (first, second)] == [
+        ["scratch-1"],
+        ["scratch-2"],
+    ]
     between = first["removed_at"] + (second["created_at"] - first["removed_at"]) / 2
     assert past.queues(at=between, queue="root.sandbox").rows == []
-    changes = past.queue_diff(past.app("scratch-1").application["started_at"], "2100-01-01", queue="root.sandbox")
-    assert [(row["id"], row["change"]) for row in changes] == [(first["id"], "removed"), (second["id"], "added")]
+    changes = past.queue_diff(
+        past.app("scratch-1").application["started_at"], "2100-01-01", queue="root.sandbox"
+    )
+    assert [(row["id"], row["change"]) for row in changes] == [
+        (first["id"], "removed"),
+        (second["id"], "added"),
+    ]
     descendants = past.queue_lives(under="root", partition="default")
     assert {first["id"], second["id"]} < {row["id"] for row in descendants}
     assert "root" not in [row["path"] for row in descendants]
@@ -90,7 +100,11 @@ def test_lineage_shows_the_limits_of_the_time(stock):
 def test_a_diff_and_the_versions_show_a_lowered_limit(stock):
     app = stock.app("backtest").application
     (change,) = stock.queue_diff(app["started_at"], app["finished_at"], queue="root.research")
-    assert (change["path"], change["change"], change["field"]) == ("root.research.ml", "changed", "max_resource")
+    assert (change["path"], change["change"], change["field"]) == (
+        "root.research.ml",
+        "changed",
+        "max_resource",
+    )
     assert (change["before"]["vcore"], change["after"]["vcore"]) == (96_000, 48_000)
     with_load = stock.queue_diff(app["started_at"], app["finished_at"], queue="root.research", load=True)
     assert "allocated" in {row["field"] for row in with_load}
@@ -109,7 +123,9 @@ def test_a_story_tells_why_it_waited(stock):
     assert (quota["reason"], quota["pods"]) == ("queue_quota", 3)
     assert "does not fit in queue 'root.research.ml'" in quota["message"]
     assert quota["seconds"] < quota["pod_seconds"]
-    assert sum(row["pod_seconds"] for row in backtest.waits) == sum(pod["wait_seconds"] for pod in backtest.pods)
+    assert sum(row["pod_seconds"] for row in backtest.waits) == sum(
+        pod["wait_seconds"] for pod in backtest.pods
+    )
 
 
 def test_a_storys_usage_is_the_usage_of_its_application(stock):
@@ -147,7 +163,9 @@ def test_stock_and_the_fork_tell_the_same_story(name, stock, fork):
 
 def test_stock_and_the_fork_have_the_same_queues_and_nodes(stock, fork):
     def outline(past):
-        queues = [[row[key] for key in ("partition", "path", "max_resource", "is_leaf")] for row in past.queues()]
+        queues = [
+            [row[key] for key in ("partition", "path", "max_resource", "is_leaf")] for row in past.queues()
+        ]
         lives = [(row["partition"], row["path"], row["removed_at"] is None) for row in past.queue_lives()]
         nodes = [(row["name"], row["capacity"], row["removed_at"] is None) for row in past.node_lives()]
         return queues, lives, nodes

@@ -16,7 +16,9 @@ def ask(story_url):
 
 @pytest.mark.parametrize("name", STORIES)
 def test_ndjson_is_every_event_as_it_arrived(name, ask, recorded):
-    assert ask("events", "--format", "ndjson", story=name).ok().stdout.encode() == b"".join(recorded(name, "stream"))
+    assert ask("events", "--format", "ndjson", story=name).ok().stdout.encode() == b"".join(
+        recorded(name, "stream")
+    )
 
 
 def test_filtered_ndjson_is_as_it_arrived_too(ask, recorded):
@@ -68,7 +70,9 @@ def test_ndjson_with_state_looks_like_the_forks(ask):
     ],
 )
 def test_each_command_prints_each_format(command, shown, ask):
-    table, as_json, as_csv = (ask(*command.split(), "--format", name).ok() for name in ("table", "json", "csv"))
+    table, as_json, as_csv = (
+        ask(*command.split(), "--format", name).ok() for name in ("table", "json", "csv")
+    )
     assert all(shown in result.stdout for result in (table, as_json, as_csv))
     csv.field_size_limit(2**24)
     records = list(csv.DictReader(io.StringIO(as_csv.stdout)))

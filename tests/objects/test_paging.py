@@ -61,7 +61,14 @@ def test_an_id_in_two_clusters_needs_the_cluster(twins):
 
 @pytest.mark.parametrize(
     "content",
-    [[], ["name", 1, "a", 1], ["-submitted", "1", "a", 1], ["-submitted", 2**70, "a", 1], ["-submitted", 1, "\0", 1], 7],
+    [
+        [],
+        ["name", 1, "a", 1],
+        ["-submitted", "1", "a", 1],
+        ["-submitted", 2**70, "a", 1],
+        ["-submitted", 1, "\0", 1],
+        7,
+    ],
 )
 def test_a_token_of_another_list_is_refused(content, twins):
     with pytest.raises(history.BadInputError, match="page token"):

@@ -66,7 +66,11 @@ def test_a_reconstruction_equals_the_forks_own_dao(kind, story_engine, quiet_dum
                         name = dao.get("applicationID") or dao.get("nodeID") or dao.get("queuename")
                         wrong[name, key] = (dump["timestamp"], dao.get(key), ours[id].get(key))
     assert wrong == {}
-    assert set(EXACT[kind].split()) <= keys <= {key for dump in quiet_dumps for dao in listed(dump)[kind] for key in dao}
+    assert (
+        set(EXACT[kind].split())
+        <= keys
+        <= {key for dump in quiet_dumps for dao in listed(dump)[kind] for key in dao}
+    )
 
 
 def test_the_forks_snapshot_is_given_only_while_it_holds(fork, quiet_dumps):
@@ -130,7 +134,9 @@ def test_bulk_daos_nest_and_keep_every_allocation(stock, story_engine):
         ids = [backtest["id"], "0" * 26]
         (last,) = daos(connection, cluster, "application", ids).values()
         (ever,) = daos(connection, cluster, "application", ids, every_allocation=True).values()
-        roots = nested(daos(connection, cluster, "queue", [row["id"] for row in stock.queue_lives()]).values())
+        roots = nested(
+            daos(connection, cluster, "queue", [row["id"] for row in stock.queue_lives()]).values()
+        )
     assert "allocations" not in last
     assert len(ever["allocations"]) == backtest["pod_count"] == 28
     assert sorted(root["partition"] for root in roots) == ["default", "gpu"]

@@ -17,7 +17,15 @@ from tests.support.script import SECOND, T0, Script, store
 from tests.support.tables import derived_rows, facts_of, rows
 
 DAY = 86_400
-USAGE = ("usage", "--by", "partition,queue,user,group,namespace,instance_type,kind", "--step", "day", "--tz", "+05:45")
+USAGE = (
+    "usage",
+    "--by",
+    "partition,queue,user,group,namespace,instance_type,kind",
+    "--step",
+    "day",
+    "--tz",
+    "+05:45",
+)
 
 
 def day(number):
@@ -67,7 +75,10 @@ def assert_rebuilds_alike(engine):
 
 
 def test_totals_stay_while_whole_weeks_are_dropped(history, engine, database_url, call_cli):
-    totals, objects = usage(call_cli, database_url), rows(engine, "SELECT * FROM history.applications ORDER BY id")
+    totals, objects = (
+        usage(call_cli, database_url),
+        rows(engine, "SELECT * FROM history.applications ORDER BY id"),
+    )
     [done] = prune(engine, None, Cutoffs(0, day(15), day(15)))
     assert done.pods == 15
     assert partitions_of(engine, "events") == partitions_of(engine, "blocks") == ["20260316"]
@@ -124,7 +135,9 @@ def test_another_clusters_rows_keep_their_week(history, engine):
     prune(engine, "default", Cutoffs(0, day(15), day(15)))
     assert derived_rows(engine, "other") == other
     assert len(partitions_of(engine, "events")) == 3
-    assert rows(engine, "SELECT min(timestamp_ns) FROM history.events WHERE cluster = 'default'")[0][0] >= day(15)
+    assert rows(engine, "SELECT min(timestamp_ns) FROM history.events WHERE cluster = 'default'")[0][
+        0
+    ] >= day(15)
 
 
 def test_a_long_reader_only_turns_a_drop_into_a_delete(history, engine, database_url):

@@ -133,7 +133,12 @@ class Script:
     def request(self, name, key, size=CORE, namespace="team", placeholder=False, recovered=False):
         app = self.app(name)
         tags = {"kubernetes.io/meta/namespace": namespace, "kubernetes.io/meta/podName": f"pod-{key}"}
-        app["pods"][key] = {"allocationKey": key, "resource": size, "allocationTags": tags, "placeholder": placeholder}
+        app["pods"][key] = {
+            "allocationKey": key,
+            "resource": size,
+            "allocationTags": tags,
+            "placeholder": placeholder,
+        }
         if app["applicationState"] == "New":
             self.state(name, "Accepted")
         if not recovered:

@@ -60,7 +60,10 @@ def verify(
 
     engine = connect(database, data_dir)
     found = {name: differences_in(engine, name) for name in _names(engine, cluster)}
-    rows = [{"cluster": name, "agrees": not items, "differences": " ".join(items) or None} for name, items in found.items()]
+    rows = [
+        {"cluster": name, "agrees": not items, "differences": " ".join(items) or None}
+        for name, items in found.items()
+    ]
     print_rows(["cluster", "agrees", "differences"], rows, format)
     if any(found.values()):
         note("`yk-history rebuild` makes the tables anew from the log.")
@@ -92,7 +95,8 @@ def prune(
     done = pruning.prune(engine, cluster, cutoffs, dry_run=dry_run, archive=save)
     columns = ["cluster", "snapshots_from", "events_from", "pods_from", "events_removed", "pods_removed"]
     rows = [
-        (item.cluster, *(to_datetime(ns) if ns else None for ns in item.cutoffs), item.events, item.pods) for item in done
+        (item.cluster, *(to_datetime(ns) if ns else None for ns in item.cutoffs), item.events, item.pods)
+        for item in done
     ]
     print_rows(columns, [dict(zip(columns, row, strict=True)) for row in rows], format)
     if dry_run:
