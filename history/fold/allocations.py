@@ -219,7 +219,7 @@ def _allocation(state: State, event: Event) -> Pod | None:
 def on_released(state: State, event: Event) -> str:
     at_ns, reference = event.timestamp_ns, event.reference_id
     pod = _allocation(state, event)
-    app = pod and state.application_of(pod)
+    app = state.application_of(pod) if pod else None
     if pod is None or app is None:
         app = applications.of_event(state, event, active=False)
         numbered = None if state.memo.ids_are_keys else _NUMBERED.fullmatch(reference)

@@ -42,7 +42,7 @@ def on_queue_event(state: State, event: Event) -> str | None:
     memo = state.memo
     starts_tree = is_configured(event) and event.object_id == ROOT_QUEUE
     view = snapshots.read(event, snapshots.QUEUE) if starts_tree or memo.burst or memo.announcing else None
-    partition_ulid = view and view.partition_id
+    partition_ulid = view.partition_id if view else None
     if starts_tree and memo.starting and (memo.announcing or not state.partitions):
         memo.announcing = partitions.begin(state, event.timestamp_ns, partition_ulid, None, exact=True).id
     announcing = state.things.get(memo.announcing or "")
@@ -94,7 +94,7 @@ def _fold_restart(state: State, trees: list[list[_Held]]) -> None:
 def _fold_real_tree(state: State, tree: list[_Held], partition: Partition | None) -> None:
     state.position, root = tree[0]
     view = snapshots.read(root, snapshots.QUEUE)
-    scheduler_id = view and view.partition_id
+    scheduler_id = view.partition_id if view else None
     partition = partition or partitions.begin(state, root.timestamp_ns, scheduler_id, None, exact=True)
     partitions.confirm(state, partition, scheduler_id, None)
     state.update(partition, tree_known=True)

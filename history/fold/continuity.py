@@ -73,7 +73,7 @@ def begin_run(
 
 
 def _suspend_all(state: State) -> None:
-    """End everything where it was last observed, so that nothing unseen is billed. What returns is revived."""
+    """End all where it was last observed, so that nothing unseen is billed. What returns is revived."""
     at_ns = state.memo.observed_ns
     for pod in state.pods.values():
         if pod.end_ns is None:

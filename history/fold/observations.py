@@ -40,10 +40,8 @@ class Comparison:
         self._fold_partitions()
         if state.edits != edits:
             news.partitions, news.queues = view.partitions, view.queues
-        news.nodes = [changed for group in view.nodes or () if (changed := self._fold_nodes(group))] or None
-        news.applications = [
-            changed for app in view.applications or () if (changed := self._fold_app(app))
-        ] or None
+        news.nodes = list(filter(None, map(self._fold_nodes, view.nodes or ()))) or None
+        news.applications = list(filter(None, map(self._fold_app, view.applications or ()))) or None
         if self.timed:
             news.cluster_info = (view.cluster_info or [])[:1] or None
             absent = self._absent() if view.scope == "dump" else view.absent or Absent()

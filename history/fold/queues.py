@@ -153,7 +153,7 @@ def on_added(state: State, event: Event, partition: Partition | None = None) -> 
     if view and partition is None:
         queue = from_snapshot(state, event, view, exact=True)
     elif partition:
-        queue = ensure(state, path, partition, at_ns, view and view.id, exact=True)
+        queue = ensure(state, path, partition, at_ns, view.id if view else None, exact=True)
     else:
         queue = _added_somewhere(state, path, at_ns)
     if queue is None:

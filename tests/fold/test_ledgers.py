@@ -135,5 +135,8 @@ def test_foreign_pods(story, story_engine):
     started, ended = (
         sum(what.startswith(f"foreign pod {verb}") for what in marks) for verb in ("started", "ended")
     )
-    query = "SELECT count(*), count(*) FILTER (WHERE end_reason = 'released') FROM history_store.pods WHERE kind = 'foreign'"
+    query = """
+        SELECT count(*), count(*) FILTER (WHERE end_reason = 'released')
+        FROM history_store.pods WHERE kind = 'foreign'
+    """
     assert rows(story_engine(story), query) == [(started, ended)]
