@@ -4,10 +4,12 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager
 from importlib.metadata import version
 
+import anyio.to_thread
 from fastapi import Depends, FastAPI
 from starlette.middleware.cors import CORSMiddleware
 from starlette.middleware.gzip import GZipMiddleware
 
+from history import web
 from history.api import metrics, problems, schema, session
 from history.api.guard import Guard, bearer, require_write
 from history.api.push import push_router
@@ -18,10 +20,14 @@ from history.api.v2 import events, lists, objects, status, totals
 #: Entered before the first request and left after the last. It does its work on a thread of its own.
 Job = AbstractContextManager[object]
 
+#: Fewer than an engine has connections, so that slow questions leave some for followers and readiness.
+REQUESTS_AT_ONCE = 20
+
 
 def create_app(service: Service, jobs: Sequence[Job] = ()) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        anyio.to_thread.current_default_thread_limiter().total_tokens = REQUESTS_AT_ONCE
         with ExitStack() as running:
             for job in jobs:
                 running.enter_context(job)
@@ -50,6 +56,7 @@ def create_app(service: Service, jobs: Sequence[Job] = ()) -> FastAPI:
         push_router(service.write_engine or service.engine), dependencies=[Depends(require_write)]
     )
     app.include_router(session.router)
+    web.install(app)
     app.add_middleware(Guard)
     if origins := service.access.allowed_origins:
         # Only reading, and without cookies: a page elsewhere brings a token of its own.

@@ -5,6 +5,7 @@ import socket
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Protocol
 
 import uvicorn
 from sqlalchemy import Engine
@@ -13,11 +14,15 @@ from history.api.access import Access
 from history.api.app import Job, create_app
 from history.api.service import Service
 from history.errors import BadInputError
-from history.follow.followers import Followers
 
 _GRACE_SECONDS = 10
 # Longer than a load balancer keeps an idle connection, so that it is the one to close it.
 _KEEP_ALIVE_SECONDS = 75
+
+
+class Worker(Protocol):
+    def start(self, engine: Engine) -> None: ...
+    def stop(self) -> None: ...
 
 
 def listen(host: str, port: int, access: Access) -> socket.socket:
@@ -51,7 +56,7 @@ def serve(
 ) -> None:
     """Answer requests until `stopping` is set. `on_ready` gets the URL once they can be answered."""
     if service.followers and service.write_engine:
-        jobs = [_following(service.followers, service.write_engine), *jobs]
+        jobs = [running(service.followers, service.write_engine), *jobs]
     config = uvicorn.Config(
         create_app(service, jobs),
         lifespan="on",
@@ -78,9 +83,10 @@ def serve(
 
 
 @contextmanager
-def _following(followers: Followers, engine: Engine) -> Iterator[None]:
-    followers.start(engine)
+def running(worker: Worker, engine: Engine) -> Iterator[None]:
+    """The worker as a job."""
+    worker.start(engine)
     try:
         yield
     finally:
-        followers.stop()
+        worker.stop()

@@ -2,17 +2,26 @@
 
 import os
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from history.cli import retention_options as retention
 from history.cli import scheduler_options as options
 from history.cli.options import DEFAULT_CLUSTER, Database, DataDir, WriteCluster, connect
 from history.cli.signals import stop_request
-from history.errors import BadInputError
+from history.errors import BadInputError, UnavailableError
+
+if TYPE_CHECKING:
+    from sqlalchemy import Engine
+
+    from history.retention.schedule import Schedule
 
 DEFAULT_PORT = 8989
+
+_REPLICA_SECONDS = 15
 
 
 def _access(flag: str, help: str, metavar: str | None = None) -> Any:
@@ -85,6 +94,11 @@ def serve(
     heartbeat_interval: options.HeartbeatInterval = options.HEARTBEAT_INTERVAL,
     request_timeout: options.RequestTimeout = options.REQUEST_TIMEOUT,
     page_size: options.PageSize = options.PAGE_SIZE,
+    keep_snapshots: retention.KeepSnapshots = None,
+    keep_events: retention.KeepEvents = None,
+    keep_pods: retention.KeepPods = None,
+    archive: retention.Archive = None,
+    prune_every: retention.PruneEvery = retention.PRUNE_EVERY,
 ) -> None:
     """Serve the API and the pages, and follow the schedulers given, until stopped."""
     with stop_request() as stopping, ExitStack() as opened:
@@ -92,7 +106,6 @@ def serve(
 
         from history.api import server
         from history.api.access import Access, parse_proxies
-        from history.api.app import Job
         from history.api.service import Limits, Service
         from history.follow import logs
         from history.follow.followers import Followers
@@ -110,10 +123,12 @@ def serve(
         )
         limits = Limits(max_rows, options.seconds("--time-limit", time_limit))
         price_list = read_prices(prices) if prices else None
+        schedule = _schedule(keep_snapshots, keep_events, keep_pods, archive, prune_every)
 
         writes = bool(database or data_dir or not read_database)
-        if scheduler and not writes:
-            raise BadInputError("following a scheduler writes: give --database beside --read-database")
+        if (scheduler or schedule) and not writes:
+            work = "following a scheduler" if scheduler else "pruning"
+            raise BadInputError(f"{work} writes: give --database beside --read-database")
         targets = options.targets(
             scheduler,
             cluster,
@@ -132,16 +147,44 @@ def serve(
         write_engine = connect(database, data_dir) if writes else None
         if write_engine:
             opened.callback(write_engine.dispose)
-        engine = (
-            write_engine
-            if write_engine and not read_database
-            else connect(read_database, None, upgrade=False)
-        )
+        engine = _replica(read_database, may_lag=writes) if read_database else write_engine
+        assert engine is not None
         opened.callback(engine.dispose)
 
         service = Service(engine, write_engine, access, limits, price_list, followers, registry)
-        jobs: list[Job] = []
+        jobs = [server.running(schedule, write_engine)] if schedule and write_engine else []
         server.serve(service, listener, stopping, jobs=jobs, on_ready=announce)
+
+
+def _schedule(
+    snapshots: str | None, events: str | None, pods: str | None, archive: str | None, every: str
+) -> "Schedule | None":
+    """None if everything is to be kept."""
+    from history.retention.archiving import archiver
+    from history.retention.cutoffs import Cutoffs
+    from history.retention.schedule import Schedule
+
+    every_seconds = options.seconds("--prune-every", every)
+    if not (snapshots or events or pods):
+        return None
+    cutoffs = partial(Cutoffs.parse, snapshots, events, pods)
+    cutoffs()  # a bad age stops the start, not each prune
+    return Schedule(cutoffs, every_seconds, archiver(archive) if archive else None)
+
+
+def _replica(url: str, *, may_lag: bool) -> "Engine":
+    """With `may_lag`, it gets time to replay the migration that this process may just have made."""
+    import tenacity
+
+    patiently = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(
+            lambda error: may_lag and isinstance(error, UnavailableError) and error.__cause__ is None
+        ),
+        stop=tenacity.stop_after_delay(_REPLICA_SECONDS),
+        wait=tenacity.wait_fixed(0.2),
+        reraise=True,
+    )
+    return patiently(connect, url, None, upgrade=False)
 
 
 def _uhs_port() -> int:
