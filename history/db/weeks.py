@@ -34,11 +34,8 @@ def ensure_weeks(connection: Connection, table: Table, times_ns: Iterable[int]) 
         upper = "MAXVALUE" if week_ns == OPEN_NS else week_ns + WEEK_NS
         # Attaching, unlike CREATE TABLE ... PARTITION OF, waits for no reader and blocks none.
         connection.execute(text(f"CREATE TABLE {name} (LIKE {table.fullname})"))
-        connection.execute(
-            text(
-                f"ALTER TABLE {table.fullname} ATTACH PARTITION {name} FOR VALUES FROM ({week_ns}) TO ({upper})"
-            )
-        )
+        bounds = f"FROM ({week_ns}) TO ({upper})"
+        connection.execute(text(f"ALTER TABLE {table.fullname} ATTACH PARTITION {name} FOR VALUES {bounds}"))
 
 
 def stored_weeks(connection: Connection, table: Table) -> list[int]:

@@ -73,7 +73,7 @@ def _filter_earlier_parts(
 
 
 def _thin_log(connection: Connection, cluster_id: int, progress: Progress, cutoffs: Cutoffs) -> int:
-    """Rewrite the blocks that keep some facts but lose others, or their snapshots. Returns the events to go."""
+    """Rewrite the blocks that lose only some facts, or their snapshots. Returns the events to go."""
     removed = 0
     going = (blocks.c.first_order_ns < cutoffs.events_ns) | (
         (blocks.c.first_order_ns < cutoffs.snapshots_ns)

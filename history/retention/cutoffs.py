@@ -32,7 +32,7 @@ class Cutoffs(NamedTuple):
         return cls(progress.snapshots_from_ns, progress.events_from_ns, progress.pods_from_ns)
 
     def within(self, progress: Progress) -> "Cutoffs":
-        """What can be done to this cluster: whole quarter hours that are summed up and can no longer change."""
+        """What can be done to this cluster: whole quarter hours that are summed up and cannot change."""
         if progress.first_ns is None:
             return Cutoffs.reached(progress)
         settled_ns = min(progress.rolled_until_ns, progress.memo["horizon_ns"])

@@ -96,7 +96,9 @@ def test_what_still_runs_keeps_its_start_and_can_end(history, engine):
     history.at(22 * DAY).heartbeat()
     with ClusterWriter(engine, "default") as writer:
         writer.append(history.take())
-    query = "SELECT started_ns, pod_name, ended_ns, estimated FROM history.allocations WHERE allocation_key = 's1'"
+    query = """
+        SELECT started_ns, pod_name, ended_ns, estimated FROM history.allocations WHERE allocation_key = 's1'
+    """
     assert rows(engine, query) == [(*running, day(21), False)]
     assert_rebuilds_alike(engine)
 

@@ -6,7 +6,10 @@ from urllib.parse import parse_qsl, urlencode
 import psycopg
 
 from history.db.connect import open_engine
-from tests.support.cli import run_cli
+from tests.support.cli import call_cli
+
+PLAIN = "TEMPLATE template0 ENCODING 'UTF8'"
+SHARDS = 2
 
 
 def with_parameters(url, **parameters):
@@ -19,37 +22,72 @@ def with_parameters(url, **parameters):
     return f"{base}?{query}" if query else base
 
 
+def execute(url, statement, parameters=None):
+    with psycopg.connect(url, autocommit=True) as connection:
+        cursor = connection.execute(statement, parameters)
+        return cursor.fetchall() if cursor.description else None
+
+
 class Server:
     def __init__(self, url, *, distribute=False):
         self.url = url
         self.distribute = distribute
         self._template = None
         self._names = {}
+        # Each new database gets the nodes that the server's own database has.
+        nodes = "SELECT nodename, nodeport, groupid = 0, shouldhaveshards FROM pg_dist_node ORDER BY groupid"
+        self._nodes = execute(url, nodes) if distribute else []
 
     def execute(self, statement):
-        with psycopg.connect(self.url, autocommit=True) as connection:
-            connection.execute(statement)
+        execute(self.url, statement)
 
-    def create(self, *, migrated=True, options="TEMPLATE template0 ENCODING 'UTF8'"):
+    def create(self, *, migrated=True, options=PLAIN):
         """The URL of a new database."""
         if not migrated:
             return self._create(options)
         if self.distribute:
             # Citus keeps a daemon connected to each of its databases, so none can be a template.
-            url = self._create(options)
-            run_cli("db", "distribute", "--database", url).ok()
+            url = self.create_with_citus()
+            call_cli("db", "distribute", "--shards", SHARDS, "--database", url).ok()
             return url
         if self._template is None:
             self._template = self._create(options)
             open_engine(self._template).dispose()
         return self.copy(self._template)
 
+    def create_with_citus(self):
+        """An empty database that is on every node, and knows them all."""
+        url = self._create(PLAIN)
+        name = self._names[url]
+        for worker in self._workers():
+            execute(worker, f"CREATE DATABASE {name} {PLAIN}")
+        for node in (self.url, *self._workers()):
+            execute(with_parameters(node, dbname=name), "CREATE EXTENSION citus")
+        for host, port, is_coordinator, has_shards in self._nodes:
+            add = "citus_set_coordinator_host" if is_coordinator else "citus_add_node"
+            execute(url, f"SELECT {add}(%s, %s)", (host, port))
+            execute(
+                url,
+                "SELECT citus_set_node_property(%s, %s, 'shouldhaveshards', %s)",
+                (host, port, has_shards),
+            )
+        return url
+
+    def _workers(self):
+        return [
+            with_parameters(self.url, host=host, port=port)
+            for host, port, is_coordinator, _ in self._nodes
+            if not is_coordinator
+        ]
+
     def copy(self, url):
         """A copy of a database that nobody is connected to. Not on Citus."""
         return self._create(f"TEMPLATE {self._names[url]}")
 
     def drop(self, url):
-        self.execute(f"DROP DATABASE IF EXISTS {self._names.pop(url)} WITH (FORCE)")
+        name = self._names.pop(url)
+        for node in (self.url, *self._workers()):
+            execute(node, f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
 
     def drop_all(self):
         for url in list(self._names):

@@ -1,4 +1,6 @@
-"""`db upgrade`, `db url` and `db stop`."""
+"""`db upgrade`, `db distribute`, `db url` and `db stop`."""
+
+from typing import Annotated
 
 import typer
 
@@ -8,7 +10,7 @@ from history.cli.output import note
 
 
 def register(app: typer.Typer) -> None:
-    for command in (upgrade, url, stop):
+    for command in (upgrade, distribute, url, stop):
         db.app.command()(command)
 
 
@@ -18,6 +20,22 @@ def upgrade(database: Database = None, data_dir: DataDir = None) -> None:
 
     connect(database, data_dir).dispose()
     note(f"The schema is at revision {latest_revision()}.")
+
+
+def distribute(
+    shards: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, max=1024, help="How many shards share the clusters. By default, 8."),
+    ] = None,
+    database: Database = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Spread the tables over Citus, by cluster. It is safe to run again."""
+    from history.db import citus
+
+    spread = citus.distribute(connect(database, data_dir), shards)
+    state = "are now" if spread.moved_tables else "were already"
+    note(f"The tables {state} spread over {spread.shards} shard(s) on {spread.nodes} node(s).")
 
 
 def url(database: Database = None, data_dir: DataDir = None) -> None:

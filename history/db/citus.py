@@ -1,0 +1,102 @@
+"""Spreads the tables over Citus, so that all the rows of one cluster are on one node."""
+
+from typing import NamedTuple
+
+import psycopg.errors
+from sqlalchemy import Connection, Engine, exc, func, select, text
+
+from history.db.connect import describe
+from history.db.schema import clusters, metadata, progress
+from history.errors import RefusedError, UnavailableError
+
+#: Each shard has a table for each week, and a cluster never spans two, so many shards only cost.
+DEFAULT_SHARDS = 8
+
+_LOCK_TIMEOUT = "30s"
+
+
+class Spread(NamedTuple):
+    moved_tables: int
+    shards: int
+    nodes: int
+
+
+def distribute(engine: Engine, shards: int | None = None) -> Spread:
+    """Spread the tables that are not spread yet, with their rows, in one transaction."""
+    try:
+        with engine.begin() as connection:
+            connection.execute(text("SET TRANSACTION ISOLATION LEVEL READ COMMITTED"))
+            _require_citus(connection)
+            moved = _move_tables(connection, shards) if _local_tables(connection) else 0
+            stored_shards, nodes = _layout(connection)
+            if shards not in (None, stored_shards):
+                raise RefusedError(
+                    f"the tables are already spread over {stored_shards} shards: "
+                    "change that with Citus's alter_distributed_table"
+                )
+            return Spread(moved, stored_shards, nodes)
+    except exc.DBAPIError as error:
+        if isinstance(error.orig, psycopg.errors.LockNotAvailable | psycopg.errors.DeadlockDetected):
+            raise RefusedError("the tables are in use, so nothing was moved: stop ingest first") from error
+        raise UnavailableError(f"Citus could not spread the tables: {describe(error)}") from error
+
+
+def _require_citus(connection: Connection) -> None:
+    found = connection.execute(
+        text("SELECT installed_version FROM pg_available_extensions WHERE name = 'citus'")
+    ).first()
+    if found is None:
+        raise RefusedError("this Postgres has no Citus extension: name a Citus coordinator with --database")
+    if found.installed_version is None:
+        raise RefusedError(
+            "Citus is not enabled in this database: run CREATE EXTENSION citus in it, on every node, "
+            "and add the workers with citus_add_node"
+        )
+
+
+def _local_tables(connection: Connection) -> list[str]:
+    """Citus may also have metadata for a table that stays on the coordinator: such a one has no group."""
+    spread = connection.scalars(
+        text(
+            "SELECT format('%s.%s', relnamespace::regnamespace, relname) "
+            "FROM pg_dist_partition JOIN pg_class ON pg_class.oid = logicalrelid WHERE colocationid <> 0"
+        )
+    ).all()
+    return [name for name in metadata.tables if name not in spread]
+
+
+def _move_tables(connection: Connection, shards: int | None) -> int:
+    settings = {
+        "lock_timeout": _LOCK_TIMEOUT,
+        "statement_timeout": "0",
+        # Only then can a transaction give the workers both the tables and the functions that views call.
+        "citus.multi_shard_modify_mode": "sequential",
+        "citus.shard_count": str(shards or DEFAULT_SHARDS),
+        "citus.shard_replication_factor": "1",
+    }
+    connection.execute(select(*(func.set_config(*item, True) for item in settings.items())))
+    connection.execute(text(f"LOCK TABLE {', '.join(metadata.tables)} IN ACCESS EXCLUSIVE MODE"))
+    # Of two such commands, the second has waited for the lock and now finds no work.
+    names = sorted(_local_tables(connection), key=lambda name: name != progress.fullname)
+    for name in names:
+        if name == clusters.fullname:
+            call = "create_reference_table(:name)"
+        else:
+            call = "create_distributed_table(:name, 'cluster_id', colocate_with => :group)"
+        group = "none" if name == progress.fullname else progress.fullname
+        connection.execute(text(f"SELECT {call}"), {"name": name, "group": group})
+    for name in names:
+        connection.execute(text("SELECT truncate_local_data_after_distributing_table(:name)"), {"name": name})
+    return len(names)
+
+
+def _layout(connection: Connection) -> tuple[int, int]:
+    shards, nodes = connection.execute(
+        text(
+            "SELECT count(DISTINCT shardid), count(DISTINCT groupid) "
+            "FROM pg_dist_shard JOIN pg_dist_placement USING (shardid) "
+            "WHERE logicalrelid = CAST(:name AS regclass)"
+        ),
+        {"name": progress.fullname},
+    ).one()
+    return shards, nodes
