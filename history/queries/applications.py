@@ -86,7 +86,7 @@ def apps(
     queries = []
     for each in clusters:
         window = window_in(each, at_ns, from_ns, to_ns)
-        state = _a.state if at_ns is None else _state_at(window.start_ns)
+        state = _a.state if at_ns is None else _state_at(each, window.start_ns)
         query = select_applications(each, state).where(_in_window(when, window), *conditions)
         if wanted_states:
             query = query.where(state.in_(wanted_states))
@@ -170,8 +170,8 @@ def _in_window(when: str, window: Window) -> ColumnElement[bool]:
     return (time >= window.start_ns) & (time < window.end_ns)
 
 
-def _state_at(at_ns: int) -> ColumnElement[Any]:
-    earlier = stored.version_at(application_versions, applications, "state", at_ns)
+def _state_at(cluster: Cluster, at_ns: int) -> ColumnElement[Any]:
+    earlier = stored.version_at(application_versions, cluster.id, applications, "state", at_ns)
     return case((_a.end_ns <= at_ns, _a.state), else_=func.coalesce(earlier, _a.state))
 
 
@@ -184,7 +184,7 @@ def _has_label(cluster: Cluster, label: str) -> ColumnElement[bool]:
         tag_sets.c.cluster_id == cluster.id, tag == value if equals else tag.is_not(None)
     )
     return exists().where(
-        pods.c.cluster_id == _a.cluster_id, pods.c.app_id == _a.id, pods.c.tag_set_id.in_(sets)
+        pods.c.cluster_id == cluster.id, pods.c.app_id == _a.id, pods.c.tag_set_id.in_(sets)
     )
 
 

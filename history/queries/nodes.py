@@ -92,7 +92,7 @@ def _select(
             partitions.c.name.label("partition"),
             holdings.instance_type.label("instance_type"),
             *(
-                stored.version_at(node_versions, table, column, window.end_ns - 1).label(column)
+                stored.version_at(node_versions, cluster.id, table, column, window.end_ns - 1).label(column)
                 for column in ("capacity", "schedulable")
             ),
         )

@@ -72,11 +72,14 @@ def alive_in(rows: FromClause, window: Window) -> ColumnElement[bool]:
     )
 
 
-def version_at(versions: Table, owner: FromClause, name: str, at_ns: int) -> ColumnElement[Any]:
+def version_at(
+    versions: Table, cluster_id: int, owner: FromClause, name: str, at_ns: int
+) -> ColumnElement[Any]:
     """A column of the owner's version at a moment. Before its first version, that one."""
     return (
         select(versions.c[name])
-        .where(refers(owner, "id", versions))
+        # Citus runs a correlated subquery only if it names the cluster itself.
+        .where(versions.c.cluster_id == cluster_id, versions.c.id == owner.c.id)
         .order_by(case((versions.c.from_ns <= at_ns, -versions.c.version)), versions.c.version)
         .limit(1)
         .scalar_subquery()

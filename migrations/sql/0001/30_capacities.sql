@@ -8,7 +8,7 @@ BEGIN
     SELECT n.partition_id, count(*), history.sum_resources(v.capacity)
     FROM history_store.nodes n
     LEFT JOIN LATERAL (
-        SELECT capacity FROM history_store.node_versions v WHERE v.cluster_id = n.cluster_id AND v.id = n.id
+        SELECT capacity FROM history_store.node_versions v WHERE v.cluster_id = p_cluster AND v.id = n.id
         ORDER BY CASE WHEN v.from_ns <= p_at THEN -v.version END, v.version LIMIT 1
     ) v ON true
     WHERE n.cluster_id = p_cluster AND n.start_ns <= p_at AND (n.end_ns IS NULL OR n.end_ns > p_at)

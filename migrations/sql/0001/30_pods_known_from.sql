@@ -1,4 +1,5 @@
 -- The functions that read tables are PL/pgSQL and take one cluster, so that Citus can route them.
+-- For that, each subquery compares with `p_cluster` itself, and not with an outer row's cluster.
 -- They plan each call anew, so that its times prune the partitions of `pods`.
 
 -- From when on the pods are complete; 0 if none were pruned.

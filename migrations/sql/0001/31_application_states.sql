@@ -16,7 +16,7 @@ BEGIN
     FROM history_store.applications a
     LEFT JOIN history_store.partitions p ON p.cluster_id = a.cluster_id AND p.id = a.partition_id
     LEFT JOIN LATERAL (
-        SELECT v.state FROM history_store.application_versions v WHERE v.cluster_id = a.cluster_id AND v.id = a.id
+        SELECT v.state FROM history_store.application_versions v WHERE v.cluster_id = p_cluster AND v.id = a.id
         ORDER BY CASE WHEN v.from_ns <= p_at THEN -v.version END, v.version LIMIT 1
     ) v ON true
     LEFT JOIN LATERAL (
@@ -25,7 +25,7 @@ BEGIN
                count(*) FILTER (WHERE pod.running @> p_at) AS running_pods,
                count(*) FILTER (WHERE pod.pending @> p_at) AS pending_pods
         FROM history_store.described_pods pod
-        WHERE pod.cluster_id = a.cluster_id AND pod.app_id = a.id AND pod.closed_ns >= p_at
+        WHERE pod.cluster_id = p_cluster AND pod.app_id = a.id AND pod.closed_ns >= p_at
     ) l ON pods_known
     WHERE a.cluster_id = p_cluster AND CASE
         WHEN p_ids IS NULL THEN a.start_ns <= p_at AND (a.end_ns IS NULL OR a.end_ns > p_at)

@@ -33,7 +33,7 @@ BEGIN
     LEFT JOIN history_store.partitions p ON p.cluster_id = n.cluster_id AND p.id = n.partition_id
     LEFT JOIN loads l ON l.id = n.id
     LEFT JOIN LATERAL (
-        SELECT * FROM history_store.node_versions v WHERE v.cluster_id = n.cluster_id AND v.id = n.id
+        SELECT * FROM history_store.node_versions v WHERE v.cluster_id = p_cluster AND v.id = n.id
         ORDER BY CASE WHEN v.from_ns <= p_at THEN -v.version END, v.version LIMIT 1
     ) v ON true
     WHERE n.cluster_id = p_cluster AND n.start_ns <= p_at AND (n.end_ns IS NULL OR n.end_ns > p_at)

@@ -27,7 +27,7 @@ BEGIN
         CROSS JOIN LATERAL (SELECT q.start_ns <= p_at AND (q.end_ns IS NULL OR q.end_ns > p_at) AS alive) life
         LEFT JOIN history_store.partitions p ON p.cluster_id = q.cluster_id AND p.id = q.partition_id
         LEFT JOIN LATERAL (
-            SELECT * FROM history_store.queue_versions v WHERE v.cluster_id = q.cluster_id AND v.id = q.id
+            SELECT * FROM history_store.queue_versions v WHERE v.cluster_id = p_cluster AND v.id = q.id
             ORDER BY CASE WHEN v.from_ns <= p_at THEN -v.version END, v.version LIMIT 1
         ) v ON true
         WHERE q.cluster_id = p_cluster AND (life.alive OR q.id = ANY (p_also))
@@ -56,7 +56,7 @@ BEGIN
         CROSS JOIN LATERAL (
             SELECT a.queue_id, (a.end_ns IS NULL OR a.end_ns > p_at) AND (
                 SELECT v.state IN ('Starting', 'Running') FROM history_store.application_versions v
-                WHERE v.cluster_id = a.cluster_id AND v.id = a.id AND v.from_ns <= p_at
+                WHERE v.cluster_id = p_cluster AND v.id = a.id AND v.from_ns <= p_at
                 ORDER BY v.version DESC LIMIT 1
             ) AS running
             FROM history_store.applications a WHERE a.cluster_id = p_cluster AND a.id = b.app_id

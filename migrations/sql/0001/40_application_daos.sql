@@ -42,7 +42,7 @@ BEGIN
                jsonb_agg(jsonb_build_object('time', v.from_ns, 'applicationState', v.state) ORDER BY v.version)
                    FILTER (WHERE v.state <> 'New') AS log
         FROM history_store.application_versions v
-        WHERE v.cluster_id = a.cluster_id AND v.id = a.id AND v.from_ns <= t.at_ns
+        WHERE v.cluster_id = p_cluster AND v.id = a.id AND v.from_ns <= t.at_ns
     ) states
     CROSS JOIN LATERAL (
         SELECT history.sum_resources(p.resources) FILTER (WHERE p.running @> t.at_ns AND p.kind = 'pod') AS used,
@@ -54,7 +54,7 @@ BEGIN
                        OR p_every AND p.start_ns <= p.end_ns AND p.end_ns <= t.at_ns AND NOT p.superseded
                ) AS allocations
         FROM history_store.pod_daos p
-        WHERE p.cluster_id = a.cluster_id AND p.app_id = a.id AND p.closed_ns >= earliest
+        WHERE p.cluster_id = p_cluster AND p.app_id = a.id AND p.closed_ns >= earliest
             AND (p_every OR p.closed_ns >= t.at_ns) AND p.first_ns <= t.at_ns
     ) live
     CROSS JOIN LATERAL (
@@ -64,7 +64,7 @@ BEGIN
                        sum(step.sign * item.value::numeric) OVER (PARTITION BY item.key ORDER BY step.ns) AS level
                 FROM history_store.described_pods p, jsonb_each(p.resources) AS item,
                      LATERAL (VALUES (p.from_ns, 1), (p.until_ns, -1)) AS step(ns, sign)
-                WHERE p.cluster_id = a.cluster_id AND p.app_id = a.id AND p.closed_ns >= earliest
+                WHERE p.cluster_id = p_cluster AND p.app_id = a.id AND p.closed_ns >= earliest
                     AND p.from_ns <= t.at_ns AND step.ns <= t.at_ns
             ) levels GROUP BY key HAVING max(level) > 0
         ) peaks
@@ -78,7 +78,7 @@ BEGIN
                 'timedout', nullif(count(*) FILTER (WHERE p.end_reason = 'timeout' AND p.end_ns <= t.at_ns), 0)
             ) AS gang
             FROM history_store.described_pods p
-            WHERE p.cluster_id = a.cluster_id AND p.app_id = a.id AND p.closed_ns >= earliest
+            WHERE p.cluster_id = p_cluster AND p.app_id = a.id AND p.closed_ns >= earliest
                 AND p.kind = 'placeholder' AND p.part = 0 AND p.first_ns <= t.at_ns
             GROUP BY p.task_group
         ) groups
@@ -95,7 +95,7 @@ BEGIN
                            FROM jsonb_each(p.resources)
                        )) AS amounts
                 FROM history_store.pod_daos p
-                WHERE p.cluster_id = a.cluster_id AND p.app_id = a.id AND p.closed_ns >= earliest
+                WHERE p.cluster_id = p_cluster AND p.app_id = a.id AND p.closed_ns >= earliest
                     AND p.from_ns IS NOT NULL AND p.end_ns <= t.at_ns
                 GROUP BY 1, 2
             ) sums GROUP BY account

@@ -30,7 +30,7 @@ BEGIN
     FROM unnest(p_ids, p_ats) WITH ORDINALITY AS w(id, at_ns, place)
     JOIN history_store.nodes n ON n.cluster_id = p_cluster AND n.id = w.id COLLATE "C"
     LEFT JOIN LATERAL (
-        SELECT * FROM history_store.node_versions v WHERE v.cluster_id = n.cluster_id AND v.id = n.id
+        SELECT * FROM history_store.node_versions v WHERE v.cluster_id = p_cluster AND v.id = n.id
         ORDER BY CASE WHEN v.from_ns <= w.at_ns THEN -v.version END, v.version LIMIT 1
     ) v ON true
     CROSS JOIN LATERAL (
@@ -41,7 +41,7 @@ BEGIN
                jsonb_agg(p.allocation ORDER BY p.start_ns, p.pod_id) FILTER (WHERE p.kind = 'foreign')
                    AS foreign_allocations
         FROM history_store.pod_daos p
-        WHERE p.cluster_id = n.cluster_id AND p.node_id = n.id AND p.closed_ns >= earliest
+        WHERE p.cluster_id = p_cluster AND p.node_id = n.id AND p.closed_ns >= earliest
             AND p.first_ns <= latest AND p.running @> w.at_ns
     ) live
     CROSS JOIN LATERAL (

@@ -15,7 +15,7 @@ BEGIN
             FROM (
                 SELECT a.partition_id, count(*) AS n, CASE WHEN a.end_ns <= moment THEN a.state ELSE coalesce((
                     SELECT v.state FROM history_store.application_versions v
-                    WHERE v.cluster_id = a.cluster_id AND v.id = a.id AND v.from_ns <= moment
+                    WHERE v.cluster_id = p_cluster AND v.id = a.id AND v.from_ns <= moment
                     ORDER BY v.version DESC LIMIT 1
                 ), 'New') END AS state
                 FROM history_store.applications a
