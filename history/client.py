@@ -367,13 +367,13 @@ class History:
             return question(connection, **options)
 
     def _to_ns(self, moment: Time) -> int:
+        if isinstance(moment, bool) or moment != moment:  # pandas' missing time passes for a datetime
+            raise BadInputError(f"{moment} is not a time: give text, a datetime, a date or an epoch time")
         if isinstance(moment, datetime):
             zoned = moment if moment.tzinfo else moment.replace(tzinfo=self._zone)
             return from_datetime(zoned) + getattr(moment, "nanosecond", 0)  # pandas keeps them
         if isinstance(moment, date):
             return from_datetime(datetime.combine(moment, time(), self._zone))
-        if isinstance(moment, bool):
-            raise BadInputError(f"{moment} is not a time: give text, a datetime, a date or an epoch time")
         return parse_time(str(moment), zone=self._zone)
 
 
