@@ -1,0 +1,20 @@
+"""What docs/sql.md says of schema `history`."""
+
+import re
+
+from tests.support.cli import ROOT
+
+_PAGE = (ROOT / "docs" / "sql.md").read_text()
+
+
+def _table(title):
+    """The first and the last cell of each row under a heading, as names in backticks."""
+    section = _PAGE.partition(f"## {title}\n")[2].partition("\n## ")[0]
+    rows = re.findall(r"^\| `([^`]+)` \|(?:.*\|)?([^|]*)\|$", section, re.MULTILINE)
+    return {name: ["cluster", *re.findall(r"`(\w+)`", last)] for name, last in rows}
+
+
+VIEWS = _table("Views")
+ROW_FUNCTIONS = _table("Functions that give rows")
+VALUE_FUNCTIONS = list(_table("Functions that give a value"))
+COOKBOOK = re.findall(r"```sql\n(.*?)```", _PAGE, re.DOTALL)
