@@ -3,9 +3,30 @@
 from fastapi import FastAPI
 
 from history.web import assets
+from history.web.pages import (
+    application,
+    applications,
+    events,
+    node,
+    nodes,
+    overview,
+    plain,
+    queue,
+    queues,
+    reports,
+    search,
+    status,
+    usage,
+)
+from history.web.view import NoHistoryError
 
 __all__ = ["install"]
 
+_LISTS = (overview, usage, applications, queues, nodes, reports, events, status)
+
 
 def install(app: FastAPI) -> None:
-    app.include_router(assets.router, include_in_schema=False)
+    for module in (*_LISTS, application, queue, node, search, plain, assets):
+        app.include_router(module.router, include_in_schema=False)
+    app.add_exception_handler(NoHistoryError, plain.no_history)
+    app.state.error_page = plain.error_page

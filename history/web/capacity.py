@@ -1,17 +1,49 @@
-"""The chart of where capacity went, for the utilization report and for one node."""
+"""Use against capacity over time."""
+
+from typing import Any
 
 from history.queries.base import Result
+from history.queries.reports import utilization
 from history.queries.units import unit_of
-from history.web.charts import Chart, Periods, Series
+from history.queries.usage import usage
+from history.web.charts import TOP, Chart, Periods, Series, Values
+from history.web.view import View
 
 _PARTS = {"allocated": "c0", "placeholder": "c3", "foreign": "c7", "cordoned": "c1"}
 
 
-def capacity_line(periods: Periods, utilization: Result) -> Series:
-    return Series("Capacity", periods.means(utilization, "capacity"), "soft", "line")
+def _measure(periods: Periods, filters: dict[str, Any]) -> Result:
+    view = periods.view
+    return view.try_on_pods(utilization, resources=[view.resource], filters=filters, **periods.options)
 
 
-def capacity_chart(periods: Periods, utilization: Result, height: int = 280) -> Chart:
-    parts = [Series(name.capitalize(), periods.means(utilization, name), _PARTS[name]) for name in _PARTS]
-    series = [*parts, periods.estimated(utilization), capacity_line(periods, utilization)]
-    return periods.chart(series, unit_of(periods.view.resource).size, height)
+def _means(periods: Periods, rows: Result, column: str) -> Values:
+    """The report knows how long each period was, even one that pruning cut."""
+    pairs = zip(periods.values(rows, column), periods.values(rows, "hours"), strict=True)
+    return [amount / hours if amount is not None and hours else None for amount, hours in pairs]
+
+
+def capacity_line(periods: Periods, rows: Result | None = None, **filters: Any) -> Series:
+    rows = _measure(periods, filters) if rows is None else rows
+    return Series("Capacity", _means(periods, rows, "capacity"), "soft", "line")
+
+
+def capacity_chart(view: View, filters: dict[str, Any], height: int = 280) -> Chart:
+    """Where the capacity of some nodes went."""
+    periods = Periods(view)
+    rows = _measure(periods, filters)
+    series = [Series(name.capitalize(), _means(periods, rows, name), _PARTS[name]) for name in _PARTS]
+    estimated = [value or None for value in _means(periods, rows, "estimated_amount")]
+    series += [Series("Estimated part", estimated, "text", "dot"), capacity_line(periods, rows)]
+    return periods.chart(series, unit_of(view.resource).size, height)
+
+
+def queues_chart(view: View, filters: dict[str, Any], height: int, *, capacity: bool = True) -> Chart:
+    """What the largest queues used."""
+    periods = Periods(view)
+    asked = {"by": "queue", "top": TOP, "resources": [view.resource], "filters": filters}
+    rows = view.try_in_window(usage, **asked, **periods.options)
+    series = [*periods.stack(rows, ["queue"]), periods.estimated(rows)]
+    if capacity:
+        series.append(capacity_line(periods, **filters))
+    return periods.chart(series, unit_of(view.resource).size, height)

@@ -1,7 +1,7 @@
 """How each column of the query layer's rows is shown."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from history.formats import to_text
@@ -27,6 +27,13 @@ class Cell:
 Kind = Callable[[View, Row, str], Cell]
 
 INFERRED = "Estimated: a start, an end or a size was inferred"
+_SETTINGS = {
+    "max_resource": "maximum",
+    "guaranteed_resource": "guarantee",
+    "max_running_apps": "application limit",
+    "is_leaf": "leaf",
+    "is_managed": "from the configuration",
+}
 _TONES = {
     "good": ("Completed", "released", "open"),
     "busy": ("Running", "Completing", "Starting", "running", "alive"),
@@ -37,6 +44,11 @@ _TONES = {
 
 def badge(word: str) -> Cell:
     return Cell(display.words(word), tone=next((tone for tone in _TONES if word in _TONES[tone]), "plain"))
+
+
+def pod_name(pod: Row) -> str:
+    name: str = pod["pod_name"] or pod["allocation_key"]
+    return name
 
 
 def _plain(view: View, row: Row, key: str) -> Cell:
@@ -68,6 +80,10 @@ def _amount(view: View, row: Row, key: str) -> Cell:
     return cell
 
 
+def _cost(view: View, row: Row, key: str) -> Cell:
+    return replace(_figure(view, row, key), estimate=INFERRED if row["estimated_amount"] else None)
+
+
 def _duration(view: View, row: Row, key: str) -> Cell:
     return Cell(display.duration(row[key]), "number")
 
@@ -77,7 +93,7 @@ def _percent(view: View, row: Row, key: str) -> Cell:
 
 
 def _meter(view: View, row: Row, key: str) -> Cell:
-    estimate = INFERRED if row.get("estimated_amount") else None
+    estimate = INFERRED if key == "utilization" and row.get("estimated_amount") else None
     return Cell(display.percent(row[key]), "number", share=float(row[key]), estimate=estimate)
 
 
@@ -103,7 +119,8 @@ def _object(kind: str, *id_keys: str, at: str | None = None) -> Kind:
         if id := next((row[name] for name in id_keys if row.get(name)), None):
             made.href = view.link_to(kind, id, **place)
         elif row[key] != OTHER:
-            made.href = view.link("/find", q=row[key], kind=kind, partition=row.get("partition"), **place)
+            link = view.link if view.life else view.link_in_window
+            made.href = link("/find", q=row[key], kind=kind, partition=row.get("partition"), **place)
         return made
 
     return cell
@@ -113,10 +130,15 @@ def _filter(parameter: str) -> Kind:
     def cell(view: View, row: Row, key: str) -> Cell:
         made = _plain(view, row, key)
         if row[key] != OTHER and (cluster := row.get("cluster") or view.scope):
-            made.href = view.link("/applications", cluster=cluster, **{parameter: row[key]})
+            link = view.link if view.life else view.link_in_window
+            made.href = link("/applications", cluster=cluster, **{parameter: row[key]})
         return made
 
     return cell
+
+
+def _setting(view: View, row: Row, key: str) -> Cell:
+    return Cell(_SETTINGS.get(row[key], row[key]))
 
 
 def _life(view: View, row: Row, key: str) -> Cell:
@@ -146,17 +168,19 @@ def _snapshot(view: View, row: Row, key: str) -> Cell:
 
 
 _KINDS: dict[Kind, str] = {
-    _figure: "count pods still_waiting never_ran cost mean_used peak_used guaranteed maximum "
+    _figure: "count pods still_waiting never_ran estimated_amount unpriced_amount "
+    "mean_used peak_used guaranteed maximum "
     "placeholder foreign cordoned idle overcommitted running_apps running_pods pending_pods max_running_apps "
     "events scheduler_runs partitions queues nodes applications allocations running gaps events_lost "
     "dead_letters lag_events line bytes pod_count placeholder_count pending_count never_ran_count",
     _amount: "amount lost_amount",
+    _cost: "cost",
     _duration: "seconds wait_seconds run_seconds duration_seconds pod_seconds p50_seconds p95_seconds "
     "max_seconds seconds_over_guarantee seconds_at_limit seconds_blocked lag_seconds gap_seconds",
     _percent: "estimated_share unknown_user_share unknown_namespace_share",
-    _meter: "utilization",
+    _meter: "utilization share",
     _reasons: "reason reasons wait_reasons change",
-    _styled("text"): "message last_error content cause",
+    _styled("text"): "message last_error content cause scheduler_url",
     _styled("id"): "id aliases",
     lambda view, row, key: badge(row[key]): "state end_reason",
     _object("application", "application_ulid", "id"): "application_id",
@@ -170,6 +194,7 @@ _KINDS: dict[Kind, str] = {
     _filter("user"): "user user_name preemptor_user",
     _filter("group"): "group preemptor_group",
     _filter("namespace"): "namespace",
+    _setting: "field",
     _life: "life",
     _subject: "object_id",
     _precise: "occurred_at",
@@ -183,6 +208,10 @@ _UNKNOWN = ("user", "user_name", "queue", "partition", "namespace", "instance_ty
 
 
 def cell(view: View, row: Row, key: str) -> Cell:
+    if key == "pod":
+        return Cell(pod_name(row), title=row["allocation_key"])
+    if key == "outcome":
+        return badge(row["end_reason"] or row["state"])
     value = row.get(key)
     if isinstance(value, Cell):
         return value

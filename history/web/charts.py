@@ -21,22 +21,9 @@ Style = Literal["area", "bar", "line", "dash", "dot"]
 Values = list[float | None]
 
 _STEPS = (
-    "1s",
-    "2s",
-    "5s",
-    "10s",
-    "15s",
-    "30s",
-    "1m",
-    "2m",
-    "5m",
-    "15m",
-    "30m",
-    "1h",
-    "2h",
-    "3h",
-    "6h",
-    "12h",
+    *("1s", "2s", "5s", "10s", "15s", "30s"),
+    *("1m", "2m", "5m", "15m", "30m"),
+    *("1h", "2h", "3h", "6h", "12h"),
 )
 _STEP_LENGTHS = {step: parse_duration(step) for step in _STEPS}
 _STEP_LENGTHS |= {"day": DAY, "week": 7 * DAY, "month": 31 * DAY, "quarter": 92 * DAY, "year": 366 * DAY}
@@ -68,6 +55,11 @@ class Chart:
     legend: list[Key] = field(default_factory=list)
     height: int = 280
     empty: bool = False
+
+    def at(self, view: View) -> "Chart":
+        """With a line at the page's moment."""
+        self.spec["moment"] = offset(view, view.moment_ns)
+        return self
 
 
 def fitting_step(window: Window, most: int = _MOST_PERIODS) -> str:
@@ -187,10 +179,27 @@ class Periods:
         }
 
     def chart(self, series: Iterable[Series], unit: str, height: int = 280) -> Chart:
-        shown = [each for each in series if any(each.values)]
+        # A limit of 0 is worth a line, but an area of 0 is not worth a place in the legend.
+        shown = [
+            each
+            for each in series
+            if any(each.values) or (each.style in ("line", "dash") and 0 in each.values)
+        ]
         for each in shown:
             each.values = [value and float(f"{value:.6g}") for value in each.values]
         legend = [Key(each.name, each.colour, each.style, each.href) for each in shown]
         made = chart(self.view, "series", legend, height, series=shown, unit=unit, **self.axis())
         made.empty = not shown
+        return made
+
+    def heat_row(self, name: str, href: str, rows: Sequence[Row], column: str) -> Row:
+        """One line of a heat map, from rows whose column is a share."""
+        values = [value and round(value, 4) for value in self.values(rows, column)]
+        estimated = [self.index(row) for row in rows if row.get("estimated_amount")]
+        return {"name": name, "href": href, "values": values, "estimated": estimated}
+
+    def heat(self, lines: Sequence[Row]) -> Chart:
+        height = 30 + len(lines) * (22 if len(lines) <= 20 else 15)
+        made = chart(self.view, "heat", [Key("0 to 100%", "hot", "ramp")], height, rows=lines, **self.axis())
+        made.empty = all(value is None for line in lines for value in line["values"])
         return made

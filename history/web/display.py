@@ -38,6 +38,11 @@ def percent(share: Number) -> str:
     return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}".replace(".0%", "%")
 
 
+def bar(share: float) -> str:
+    """A share as a length in CSS."""
+    return f"{min(share, 1):.1%}"
+
+
 def duration(seconds: Number) -> str:
     """The two largest units."""
     if seconds < 1:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from history.simulator.demo import SIMULATED
 from history.times import DAY, HOUR, MINUTE, to_datetime
 from history.web import display
-from history.web.view import EVERY_CLUSTER, View, address
+from history.web.view import EVERY_CLUSTER, USUAL_NS, View, address
 
 SECTIONS = {
     "Overview": "/",
@@ -18,6 +18,12 @@ SECTIONS = {
     "Status": "/status",
 }
 _PRESETS = {"1h": HOUR, "24h": DAY, "7d": 7 * DAY, "30d": 30 * DAY}
+_CALENDAR = {
+    "Today": ("today", None),
+    "Yesterday": ("yesterday", "today"),
+    "This month": ("this-month", None),
+    "Last month": ("last-month", "this-month"),
+}
 
 
 class Choice(NamedTuple):
@@ -51,12 +57,18 @@ def is_simulated(view: View) -> bool:
 
 def window_label(view: View) -> str:
     start, end = to_datetime(view.window.start_ns), to_datetime(view.window.end_ns)
-    return f"{display.span(start, end, view.zone)} {view.get('tz') or 'UTC'}"
+    return f"{display.span(start, end, view.zone)} {view.zone_name}"
 
 
 def presets(view: View) -> list[Choice]:
     """They count back from the last moment observed, not from now: a recording may be old."""
     history, window = view.history, view.window
+    if life := view.life:
+        short = life.end_ns - life.start_ns <= USUAL_NS
+        whole = (
+            view.here(**{"from": None, "to": None}) if short else view.in_window(life.start_ns, life.end_ns)
+        )
+        return [Choice("Whole life", whole, window == life)]
     choices = []
     for text, length_ns in _PRESETS.items():
         grain_ns = HOUR if length_ns > DAY else MINUTE
@@ -65,6 +77,19 @@ def presets(view: View) -> list[Choice]:
             current = (start_ns, history.end_ns) == (window.start_ns, window.end_ns)
             choices.append(Choice(text, view.in_window(start_ns, None), current))
     return [*choices, Choice("All", view.in_window(history.start_ns, None), window == history)]
+
+
+def calendar(view: View) -> list[Choice]:
+    """Windows by the wall clock, as a bill has them."""
+    return [
+        Choice(text, view.here(**{"from": start, "to": end, "at": None}))
+        for text, (start, end) in _CALENDAR.items()
+    ]
+
+
+def gap_summary(view: View) -> str:
+    seconds = sum((gap.ended_at - gap.started_at).total_seconds() for gap in view.gaps)
+    return f"{len(view.gaps):,} gap{'s' * (len(view.gaps) > 1)}: {display.duration(seconds)} not observed"
 
 
 def moves(view: View) -> dict[str, str]:
@@ -86,6 +111,8 @@ def moves(view: View) -> dict[str, str]:
 
 def resources(view: View) -> list[Choice]:
     return [
-        Choice(display.resource_name(name), view.here(resource=name), name == view.resource)
+        Choice(
+            display.resource_name(name), view.here(resource=name, all_resources=None), name == view.resource
+        )
         for name in view.resources
     ]

@@ -2,10 +2,14 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from history.queries.measures.dimensions import LABEL, words
 from history.queries.usage import label_filters
+from history.web.charts import Chart
+from history.web.tables import Table
+from history.web.tiles import Tile
 from history.web.view import View
 
 STEPS = ("minute", "15m", "hour", "day", "week", "month", "quarter", "year")
@@ -13,6 +17,17 @@ FILTERS = (
     *("queue", "user", "group", "namespace", "partition", "application", "node", "instance_type"),
     *("kind", "label"),
 )
+
+
+@dataclass
+class Answer:
+    title: str  # of the chart
+    subtitle: str
+    chart: Chart
+    table: Table
+    command: str
+    tiles: list[Tile] = field(default_factory=list)
+    units: str = ""  # of the table
 
 
 class Question:
@@ -27,9 +42,13 @@ class Question:
         if dimensions and (key := view.get("by_label")):
             self.by = list(dict.fromkeys([*self.by, LABEL + key]))
         self.step = view.get("step")
+        self.steps = STEPS
         self.given = {name: values for name in filters if (values := view.all(name))}
-        self.filters = {name: values for name, values in self.given.items() if name != "label"}
-        self.filters |= label_filters(self.given.get("label", ()))
+
+    @property
+    def filters(self) -> dict[str, list[str]]:
+        plain = {name: values for name, values in self.given.items() if name != "label"}
+        return plain | label_filters(self.given.get("label", ()))
 
     def options(self) -> dict[str, Any]:
         """For the query layer."""

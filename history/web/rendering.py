@@ -9,6 +9,7 @@ from markupsafe import Markup, escape
 
 from history.formats import to_json
 from history.queries.units import unit_of
+from history.times import format_time
 from history.web import display, navigation
 from history.web.assets import asset_url
 from history.web.view import View
@@ -31,6 +32,7 @@ _templates = Environment(
     auto_reload=False,
 )
 _templates.globals.update(asset=asset_url, display=display, navigation=navigation, unit_of=unit_of)
+_templates.globals.update(format_time=format_time)
 _templates.filters.update(with_code=_with_code)
 _templates.policies["json.dumps_function"] = lambda value, **_: to_json(value).decode()
 
@@ -43,4 +45,10 @@ def render(template: str, request: Request, status: int = 200, **values: Any) ->
 
 def page(template: str, view: View, twins: dict[str, str], **values: Any) -> HTMLResponse:
     """`twins` names the API's answers that the page shows, the main one first."""
-    return render(template, view.request, view=view, twins=twins, **values)
+    status = view.problem.status if view.problem else 200
+    return render(template, view.request, status, view=view, twins=twins, **values)
+
+
+def moment_page(template: str, view: View, **values: Any) -> HTMLResponse:
+    """Only the part of a page that its time slider changes."""
+    return render(template, view.request, view=view, **values)

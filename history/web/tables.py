@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
+from decimal import Decimal
+from operator import itemgetter
 from typing import NamedTuple
 
 from history.queries.base import Result, Row
@@ -41,6 +44,10 @@ _TITLES = {
     "object_id": "Object",
     "reference_id": "Reference",
     "position": "State",
+    "preemptor_application": "Preempted by",
+    "preemptor_queue": "Its queue",
+    "preemptor_user": "Its user",
+    "preemptor_group": "Its group",
 }
 
 
@@ -55,7 +62,6 @@ class Header(NamedTuple):
 class Table:
     headers: list[Header]
     rows: list[list[Cell]]
-    total: list[Cell] | None = None
     first: str | None = None  # links to other pages
     previous: str | None = None
     next: str | None = None
@@ -85,7 +91,7 @@ def table(
     named = [_named(column) for column in columns]
     cells = [[cell(view, row, key) for key, _ in named] for row in rows]
     for row, made in zip(rows, cells, strict=True):
-        if row.get("estimated"):
+        if row.get("estimated") or row.get("estimated_count"):
             made[0] = replace(made[0], estimate=INFERRED)
     prefix, anchor = (f"{name}_", f"#{name}") if name else ("", "")
     headers = []
@@ -96,7 +102,7 @@ def table(
                 order = "descending" if sort.startswith("-") else "ascending"
                 wanted = sort[1:] if sort.startswith("-") else f"-{sort}"
             href = view.here(**{f"{prefix}sort": wanted}) + anchor
-        headers.append(Header(title, any(row[index].style == "number" for row in cells), href, order))
+        headers.append(Header(title, any("number" in row[index].style for row in cells), href, order))
     made_table = Table(headers, cells)
     if sorts is not None and isinstance(rows, Result):
         made_table.first = view.here() + anchor if view.get(f"{prefix}after") else None
@@ -104,18 +110,44 @@ def table(
     return made_table
 
 
-def long_table(view: View, rows: Sequence[Row], columns: Sequence[Column], name: str = "") -> Table:
-    """One page of rows that are all at hand."""
-    size, parameter, anchor = 2 * PAGE_ROWS, f"{name}_page" if name else "page", name and f"#{name}"
+def long_table(
+    view: View,
+    rows: Sequence[Row],
+    columns: Sequence[Column],
+    name: str = "",
+    *,
+    size: int = PAGE_ROWS,
+    sort: str | None = None,
+) -> Table:
+    """One page of rows that are all at hand. Given a first `sort`, even an empty one, its columns sort."""
+    parameter, anchor = f"{name}_page" if name else "page", name and f"#{name}"
+    sorts = None if sort is None else _orders(rows, columns)
+    # A change of the form may take away the column that was sorted by.
+    sort = next((each for each in (view.get("sort"), sort) if each and each.lstrip("-") in (sorts or ())), "")
+    if key := sort.lstrip("-"):
+        known = sorted(
+            (row for row in rows if row[key] is not None), key=itemgetter(key), reverse=key != sort
+        )
+        rows = known + [row for row in rows if row[key] is None]
     last = max(1, -(-len(rows) // size))
     number = min(view.count(parameter) or 1, last)
     start = (number - 1) * size
-    made = table(view, rows[start : start + size], columns)
+    made = table(view, rows[start : start + size], columns, sorts=sorts, sort=sort)
     if last > 1:
         made.place = f"{start + 1:,}\N{EN DASH}{start + len(made.rows):,} of {len(rows):,}"
         made.previous = view.here(**{parameter: number - 1}) + anchor if number > 1 else None
         made.next = view.here(**{parameter: number + 1}) + anchor if number < last else None
     return made
+
+
+def _orders(rows: Sequence[Row], columns: Sequence[Column]) -> dict[str, str]:
+    """Names and times go up at the first click, and figures down."""
+    orders = {}
+    for key, _ in map(_named, columns):
+        value = next((row[key] for row in rows if row[key] is not None), None)
+        if isinstance(value, str | datetime | int | Decimal):
+            orders[key] = key if isinstance(value, str | datetime) else f"-{key}"
+    return orders
 
 
 def facts(view: View, row: Row, columns: Sequence[Column]) -> list[tuple[str, Cell]]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from history.queries.base import Result, Row
 from history.web import charts, display
+from history.web.cells import pod_name
 from history.web.charts import Chart, Key
 from history.web.view import View
 
@@ -35,11 +36,6 @@ _TALLEST = 560
 _MOST_LABELLED = 46
 
 
-def pod_name(pod: Row) -> str:
-    name: str = pod["pod_name"] or pod["allocation_key"]
-    return name
-
-
 def application_timeline(view: View, states: Result, pods: Result) -> tuple[Chart, Chart]:
     """Two charts over one axis, so that the states stay readable above thousands of pods."""
     spans = []
@@ -52,7 +48,8 @@ def application_timeline(view: View, states: Result, pods: Result) -> tuple[Char
     rows = [{"name": pod_name(pod), "spans": list(_pod_spans(view, pod))} for pod in pods]
     upper, lower = _chart(view, [{"name": "State", "spans": spans}]), _chart(view, rows, cut=bool(pods.next))
     upper.legend = list(dict.fromkeys(Key(span["name"], span["colour"]) for span in spans))
-    upper.spec["aligned"] = lower.spec["aligned"] = lower.spec["labelled"]
+    longest = max((len(row["name"]) for row in rows), default=0) if lower.spec["labelled"] else 0
+    upper.spec["gutter"] = lower.spec["gutter"] = longest
     return upper, lower
 
 
@@ -77,7 +74,14 @@ def node_timeline(view: View, versions: Result, pods: Result) -> Chart:
         for row in versions
         if row["schedulable"] is False
     ]
-    return _chart(view, [{"name": "", "spans": cordons}] * bool(cordons) + lanes, cut=bool(pods.next))
+    cordons = [
+        span
+        for span in cordons
+        if span["end"] > 0 and span["start"] < charts.offset(view, view.window.end_ns)
+    ]
+    made = _chart(view, [{"name": "", "spans": cordons}] * bool(cordons) + lanes, cut=bool(pods.next))
+    made.spec["lanes"] = True
+    return made
 
 
 def _pod_spans(view: View, pod: Row) -> Iterator[Span]:

@@ -1,6 +1,7 @@
-"""What a page's address asks for: the cluster, the window, the moment and the zone, and links that keep them."""
+"""What an address asks for: the cluster, the window, the moment and the zone, and links that keep them."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import cached_property
 from typing import Annotated, Any, TypeVar
@@ -9,6 +10,7 @@ from urllib.parse import quote, urlencode
 from fastapi import Depends, Request
 
 from history.api.parameters import parse_moment
+from history.api.problems import Problem, problem_of
 from history.api.service import service_of
 from history.errors import BadInputError, NotFoundError, RefusedError
 from history.queries.base import Cluster, Gap, Result, Window, gaps_touching, select_clusters
@@ -30,8 +32,8 @@ USUAL_NS = 7 * DAY
 class NoHistoryError(Exception):
     """There is nothing to show yet."""
 
-    def __init__(self, clusters: list[Cluster]) -> None:
-        self.clusters = clusters
+    def __init__(self, clusters: list[Cluster], waiting: str | None = None) -> None:
+        self.clusters, self.waiting = clusters, waiting
 
 
 def address(path: str, parameters: Mapping[str, Any]) -> str:
@@ -51,13 +53,17 @@ class View:
 
     def __init__(self, request: Request) -> None:
         self.request, self.service = request, service_of(request)
-        self.zone = parse_zone(self.get("tz"))
+        self.zone, self.zone_name = parse_zone(self.get("tz")), self.get("tz") or "UTC"
         self.from_ns, self.to_ns, self.at_ns = (
             parse_moment(name, self.get(name), self.zone) for name in ("from", "to", "at")
         )
         Window.of(self.from_ns, self.to_ns)  # refuses a reversed one
         self.from_ns = self.from_ns or None
         self.notes: list[str] = []
+        self.moment_notes: list[str] = []
+        self.problem: Problem | None = None
+        self.life: Window | None = None
+        self.has_window = self.asked_window = False
         self.every_cluster = self.may_add_clusters = False
         name = self.get("cluster")
         with self.service.reading() as connection:
@@ -88,10 +94,11 @@ class View:
     def open_on(self, longest_ns: int | None = USUAL_NS, life: Window | None = None) -> None:
         """Settle the window. Unless one was asked for, it is the last part of the history, or of a life."""
         if not self.cluster.observed_ns:
-            raise NoHistoryError(self.clusters)
-        self.asked_window = bool(self.get("from") or self.get("to"))
+            raise NoHistoryError(self.clusters, self.cluster.name)
+        self.has_window, self.asked_window = True, bool(self.get("from") or self.get("to"))
+        self.life = life and life.within(self.history.start_ns, self.history.end_ns)
         if not self.asked_window:
-            whole = (life or self.history).within(self.history.start_ns, self.history.end_ns)
+            whole = self.life or self.history
             start_ns, end_ns = whole.start_ns, whole.end_ns
             if longest_ns and end_ns - start_ns > longest_ns:
                 if self.at_ns is not None and self.at_ns < end_ns - longest_ns:
@@ -122,13 +129,50 @@ class View:
     def ask_in_window(self, question: Callable[..., Result], **options: Any) -> Result:
         return self.ask(question, from_ns=self.from_ns, to_ns=self.to_ns, **options)
 
-    def try_in_window(self, question: Callable[..., Result], **options: Any) -> Result:
-        """For one part of a page: if that was pruned or takes too long, the rest is still worth showing."""
+    def ask_at_moment(self, question: Callable[..., Result], **options: Any) -> Result:
+        """Its notes stay beside its answer, since a slider changes both."""
+        with self.service.reading() as connection:
+            answer = question(connection, cluster=self.scope, at_ns=self.moment_ns, **options)
+        self.moment_notes += answer.notes
+        if answer.gaps:
+            self.moment_notes.append("The cluster was not observed at this moment.")
+        return answer
+
+    def try_to_ask(self, question: Callable[..., Result], **options: Any) -> Result:
+        """For one part of a page: if that was pruned or takes too long, the rest is still worth showing.
+
+        The answer to a refused question has no columns. That of an empty one adds no note: its place says so.
+        """
         try:
-            return self.ask_in_window(question, **options)
+            with self.service.reading() as connection:
+                answer = question(connection, cluster=self.scope, **options)
         except RefusedError as error:
             self.note(display.sentence(str(error)))
             return Result([], [])
+        if answer.rows:
+            self.note(*answer.notes)
+        return answer
+
+    def try_in_window(self, question: Callable[..., Result], **options: Any) -> Result:
+        return self.try_to_ask(question, from_ns=self.from_ns, to_ns=self.to_ns, **options)
+
+    def try_on_pods(self, question: Callable[..., Result], **options: Any) -> Result:
+        """The same for a question that needs single pods, in the part of the window that still has them."""
+        kept_ns = max(each.pods_from_ns for each in self.chosen_clusters)
+        if kept_ns <= max(self.window.start_ns, self.history.start_ns):
+            return self.try_in_window(question, **options)
+        self.note(f"Pods before {self.clock(kept_ns)} were pruned. What needs them is shown from then on.")
+        if kept_ns >= self.window.end_ns:
+            return Result([], [])
+        return self.try_to_ask(question, from_ns=kept_ns, to_ns=self.to_ns, **options)
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """For what a form asks: an error shows above that form, so that it can be put right."""
+        try:
+            yield
+        except (BadInputError, NotFoundError, RefusedError) as error:
+            self.problem = problem_of(self.request, error)
 
     def note(self, *notes: str) -> None:
         self.notes = list(dict.fromkeys([*self.notes, *notes]))
@@ -156,7 +200,8 @@ class View:
     @cached_property
     def resources(self) -> list[str]:
         """Those that there is a point in choosing."""
-        with self.service.reading() as connection:
+        used = set()
+        with suppress(RefusedError), self.service.reading() as connection:
             used = {row["resource"] for row in usage(connection, cluster=self.scope)}
         return sorted({VCORE, MEMORY, self.resource} | used, key=display.resource_order)
 
@@ -204,13 +249,20 @@ class View:
     def permalink(self) -> str:
         """This page, with a window that will not move as time passes."""
         pinned = {name: self.all(name) for name in self.request.query_params if name != "cluster"}
-        if hasattr(self, "window"):
+        if self.has_window:
             pinned |= {"from": [self.times["from"] or BEGINNING], "to": [format_time(self.window.end_ns)]}
         return self.here(**pinned | {"at": None if self.at_ns is None else format_time(self.at_ns)})
 
     def twin(self, route: str, **parameters: Any) -> str:
         """The API's answer to the same question."""
         return address(f"/api/v2/{route}", {"cluster": self.scope} | parameters)
+
+    def typed(self, name: str, ns: int | None) -> str:
+        """An end of the window as its field shows it. Words stay, so that they follow a change of zone."""
+        given = self.get(name)
+        if ns is None:
+            return BEGINNING if name == "from" and self.asked_window and not self.get("to") else ""
+        return given or format_time(ns, self.zone)
 
     def clock(self, ns: int) -> str:
         return display.clock(to_datetime(ns), self.zone)

@@ -62,6 +62,8 @@ function zoom(spec, from, to) {
   url.searchParams.set("to", rounded(to, Math.ceil));
   url.searchParams.set("cluster", spec.cluster);
   for (const name of [...url.searchParams.keys()]) if (/(after|page)$/.test(name)) url.searchParams.delete(name);
+  const at = Date.parse(url.searchParams.get("at")) - spec.origin;
+  if (!(at >= from && at <= to)) url.searchParams.delete("at");
   url.hash = "";
   location.assign(url);
 }
@@ -81,6 +83,7 @@ async function start(figure) {
   // The Back button may restore the page as it was left: zoomed.
   addEventListener("pageshow", (event) => event.persisted && redraw());
   document.addEventListener("moment", ({ detail }) => {
+    if (spec.moment === null) return;
     spec.moment = detail;
     Plotly.relayout(plot, { "shapes[0].x0": detail, "shapes[0].x1": detail });
   });

@@ -2,7 +2,6 @@
 // and says what lies under a point: x in milliseconds into the window, y from 0 (top) to 1.
 
 const number = new Intl.NumberFormat("en", { maximumSignificantDigits: 4 });
-const MOST_LABELS = 80;
 
 /** Plotly reads labels as HTML. */
 const asText = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
@@ -17,10 +16,10 @@ const rowAt = (spec, y) => spec.rows[Math.min(spec.rows.length - 1, Math.floor(y
 function rowAxis(spec, width) {
   const room = width < 600 ? 14 : 30;
   const short = (name) => (name.length > room ? `${name.slice(0, room / 2 - 1)}…${name.slice(-room / 2)}` : name);
-  const names = spec.rows.length <= MOST_LABELS ? spec.rows.map((row) => short(row.name)) : [];
+  const names = spec.labelled !== false ? spec.rows.map((row) => short(row.name)) : [];
   const longest = Math.max(0, ...names.map((name) => name.length));
   return {
-    left: Math.max(52, spec.aligned ? room * 6.4 + 10 : longest * 6.4 + 14),
+    left: Math.max(52, Math.min(room, spec.gutter ?? longest) * 6.6 + 12),
     yaxis: {
       range: [spec.rows.length - 0.5, -0.5],
       tickvals: names.map((_, index) => index),
@@ -87,22 +86,30 @@ const spans = {
     const shortest = (2 * spec.span) / width;
     const traces = new Map();
     spec.rows.forEach((row, index) => {
-      for (const { colour: name, start, end } of row.spans) {
-        if (!traces.has(name)) {
-          traces.set(name, { x: [], y: [], mode: "lines", line: { color: colour(name), width: thickness, simplify: false } });
+      for (const { colour: name, start, end, pale } of row.spans) {
+        if (end < 0 || start > spec.span + shortest) continue;
+        const key = `${name} ${pale}`;
+        if (!traces.has(key)) {
+          const line = { color: colour(name), width: thickness, simplify: false };
+          traces.set(key, { name, x: [], y: [], mode: "lines", opacity: pale ? 0.55 : 1, line });
         }
-        const from = Math.min(start, spec.span - shortest);
-        traces.get(name).x.push(from, Math.max(end, from + shortest), null);
-        traces.get(name).y.push(index, index, null);
+        const from = Math.max(0, Math.min(start, spec.span - shortest));
+        // A sliver at the end keeps neighbours in one lane apart.
+        const to = Math.min(end, spec.span) - (spec.lanes ? shortest / 2 : 0);
+        traces.get(key).x.push(from, Math.max(to, from + shortest), null);
+        traces.get(key).y.push(index, index, null);
       }
     });
-    return { traces: [...traces.values()], ...rowAxis(spec, width) };
+    // Where rows share a pixel, a preemption must not be painted over.
+    const ordered = [...traces.values()].sort((a, b) => (a.name === "preempted") - (b.name === "preempted"));
+    return { traces: ordered, ...rowAxis(spec, width) };
   },
   describe(spec, x, y) {
     const row = rowAt(spec, y);
     const distance = (span) => Math.max(span.start - x, x - span.end, 0);
-    const nearest = new Set([...row.spans].sort((a, b) => distance(a) - distance(b)).slice(0, 6));
-    return { title: row.name, lines: row.spans.filter((span) => nearest.has(span)), href: row.href };
+    const nearest = [...row.spans].sort((a, b) => distance(a) - distance(b)).slice(0, spec.lanes ? 1 : 6);
+    const lines = row.spans.filter((span) => nearest.includes(span));
+    return { title: nearest[0]?.title ?? row.name, lines, href: nearest[0]?.href };
   },
 };
 

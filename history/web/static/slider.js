@@ -13,9 +13,10 @@ export function watchSlider(slider) {
     let shown;
     while (shown !== slider.value) {
       shown = slider.value;
-      const at = new Date(Math.ceil(origin + offset())).toISOString();
+      const at = new Date(Math.min(Math.ceil(origin + offset()), origin + span)).toISOString();
       const url = new URL(location);
       url.searchParams.set("at", at);
+      url.searchParams.set("cluster", slider.dataset.cluster);
       history.replaceState(null, "", url);
       pin(at);
       url.searchParams.set("only", "moment");
@@ -42,4 +43,5 @@ function pin(at) {
     url.searchParams.set("at", at);
     link.href = url;
   }
+  for (const field of document.querySelectorAll("input[name=at]")) field.value = at;
 }

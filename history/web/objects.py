@@ -1,0 +1,95 @@
+"""What the pages of an application, a queue and a node have in common."""
+
+from typing import Any
+
+from history.queries.base import Result, Row, Window
+from history.queries.events import events
+from history.queries.identity import Found, find, lives
+from history.queries.lineage import lineage
+from history.times import SECOND
+from history.web.cells import Cell, cell
+from history.web.navigation import Choice
+from history.web.tables import PAGE_ROWS, Column, Table, table
+from history.web.view import USUAL_NS, View
+
+EVENT_COLUMNS: tuple[Column, ...] = (
+    *("occurred_at", "type", "change", "detail", "object_id", "reference_id", "resource", "message"),
+    "position",
+)
+POD_SORTS = {
+    "pod": "name",
+    "requested_at": "requested",
+    "started_at": "started",
+    "wait_seconds": "-wait",
+    "run_seconds": "-duration",
+}
+_FEW_ROWS = 20
+
+
+def open_object(view: View, id: str, kind: str, longest_ns: int | None = USUAL_NS) -> Found:
+    """Find it, and open the page on its cluster and its life."""
+    found = view.find(find, id, kind)
+    view.move_to(found.cluster)
+    life = found.life
+    view.open_on(longest_ns, Window(life.start_ns, max(life.end_ns, life.start_ns + SECOND)))
+    return found
+
+
+def last_moment(view: View, found: Found) -> int:
+    """The page's moment, or the nearest one at which the object was there."""
+    last_ns = view.history.end_ns if found.end_ns is None else found.end_ns - 1
+    return max(found.start_ns, min(view.moment_ns, last_ns))
+
+
+def ancestors(view: View, found: Found) -> Result:
+    return view.ask(lineage, id=found.id, kind=found.kind)
+
+
+def crumbs(view: View, line: Result) -> list[Choice]:
+    """From the partition down to the object's parent."""
+    return [
+        Choice(row["name"].rpartition(".")[2] if row["kind"] == "queue" else row["name"], place(view, row))
+        for row in reversed(line.rows[1:])
+        if row["name"]
+    ]
+
+
+def place(view: View, row: Row) -> str:
+    """The page of a row that has a `kind` and an `id`. A partition's is its queue tree."""
+    where: dict[str, Any] = {"cluster": row["cluster"], "from": None, "to": None}
+    if row["kind"] == "partition":
+        return view.link("/queues", partition=row["name"] or row["id"], **where)
+    return view.link_to(row["kind"], row["id"], **where)
+
+
+def lives_table(view: View, found: Found) -> Table | None:
+    """The latest objects of this name, if there is another."""
+    rows = view.ask(lives, id=found.id, kind=found.kind, sort="-started", limit=PAGE_ROWS)
+    if len(rows) < 2:
+        return None
+    if rows.next:
+        view.note(f"Only the latest {PAGE_ROWS} with this name are listed.")
+    for row in rows:
+        row["life"] = row["started_at"]
+        if row["id"] == found.id:
+            row["life"] = Cell(f"{cell(view, row, 'started_at').text} (this one)", "current")
+    return table(view, rows, [("life", "Began"), "ended_at", "partition", "id"])
+
+
+def events_table(view: View, found: Found, sort: str, *, whole_life: bool = False) -> Table:
+    sort = view.get("events_sort") or sort
+    window = {} if whole_life else {"from_ns": view.from_ns, "to_ns": view.to_ns}
+    page = {"sort": sort, "limit": _FEW_ROWS, "after": view.get("events_after")}
+    rows = view.ask(events, object=found.id, kind=found.kind, **window, **page)
+    columns = [column for column in EVENT_COLUMNS if column != "object_id"]
+    return table(view, rows, columns, sorts={"occurred_at": "position"}, sort=sort, name="events")
+
+
+def pods_page(view: View, sort: str) -> dict[str, Any]:
+    """The keywords for one page of an object's pods."""
+    return {"sort": view.get("pods_sort") or sort, "limit": _FEW_ROWS, "after": view.get("pods_after")}
+
+
+def containing(text: str | None) -> str | None:
+    """What was typed into a search field, as a pattern."""
+    return text if text is None or {"*", "?"} & set(text) else f"*{text}*"

@@ -1,0 +1,55 @@
+"""The list of applications."""
+
+from typing import Any
+
+from fastapi import APIRouter, Response
+
+from history.queries.applications import STATES, WHEN, apps
+from history.times import format_time
+from history.web.rendering import page
+from history.web.tables import PAGE_ROWS, table
+from history.web.view import Viewed
+
+router = APIRouter()
+
+SORTS = {
+    "application_id": "name",
+    "state": "state",
+    "user_name": "user",
+    "queue": "queue",
+    "submitted_at": "-submitted",
+    "wait_seconds": "-wait",
+    "duration_seconds": "-duration",
+    "finished_at": "-finished",
+}
+_REPEATABLE = ("state", "user", "queue", "group", "namespace", "label")
+_SINGLE = ("search", "partition", "queue_id", "when", "after")
+
+
+@router.get("/applications")
+def applications_page(view: Viewed) -> Response:
+    view.open_on(None)
+    sort = view.get("sort") or "-submitted"
+    lists = {name: view.all(name) for name in _REPEATABLE}
+    single = {name: value for name in _SINGLE if (value := view.get(name))} | {"sort": sort}
+    when: dict[str, Any] = {"from_ns": view.from_ns, "to_ns": view.to_ns}
+    times = view.times
+    if view.at_ns is not None:
+        when, times = {"at_ns": view.at_ns}, {"at": format_time(view.at_ns)}
+    made = None
+    with view.attempt():
+        rows = view.ask(
+            apps, **{f"{name}s": lists[name] for name in lists}, **single, **when, limit=PAGE_ROWS
+        )
+        made = table(view, rows, list(SORTS), sorts=SORTS, sort=sort)
+    asked = lists | single | times
+    return page(
+        "applications.html",
+        view,
+        {"apps": view.twin("apps", **asked, limit=PAGE_ROWS)},
+        applications=made,
+        csv=view.twin("apps", **asked | {"after": None}, format="csv"),
+        states=STATES,
+        whens=WHEN,
+        filtered=any(view.get(name) for name in (*_REPEATABLE, "search", "partition", "queue_id", "at")),
+    )

@@ -1,0 +1,50 @@
+"""The events of a window, and one event with its snapshot."""
+
+import msgspec
+from fastapi import APIRouter, Response
+
+from history.errors import NotFoundError
+from history.formats import to_json
+from history.log.vocabulary import CHANGES, DETAILS, TYPES
+from history.queries.events import events
+from history.web.objects import EVENT_COLUMNS
+from history.web.rendering import page
+from history.web.tables import PAGE_ROWS, facts, table
+from history.web.view import Viewed
+
+router = APIRouter()
+
+_CHOICES = {"type": TYPES, "change": CHANGES, "detail": DETAILS}
+
+
+@router.get("/events")
+def events_page(view: Viewed) -> Response:
+    view.open_on(None)
+    sort = view.get("sort") or "-position"
+    lists = {name: view.all(name) for name in _CHOICES}
+    asked = {"mentions": view.get("mentions"), "sort": sort, "limit": PAGE_ROWS, "after": view.get("after")}
+    made = None
+    with view.attempt():
+        rows = view.ask_in_window(events, **{f"{name}s": lists[name] for name in lists}, **asked)
+        made = table(view, rows, EVENT_COLUMNS, sorts={"occurred_at": "-position"}, sort=sort)
+    twins = {"events": view.twin("events", **lists, **asked, **view.times)}
+    choices = {name: sorted(words.values()) for name, words in _CHOICES.items()}
+    return page("events.html", view, twins, events=made, choices=choices)
+
+
+@router.get("/events/{position}")
+def event_page(view: Viewed, position: int) -> Response:
+    found = view.ask(events, position=position, with_state=True)
+    if not found:
+        pruned = ": it may have been pruned" if view.cluster.events_from_ns else ""
+        raise NotFoundError(f"cluster {view.cluster.name} has no event at position {position}{pruned}")
+    event = found[0]
+    view.notes.clear()  # they are about the whole log
+    return page(
+        "event.html",
+        view,
+        {"events": view.twin("events", position=position, with_state="true")},
+        event=event,
+        facts=facts(view, event, EVENT_COLUMNS[:-1]),
+        snapshot=event["state"] and msgspec.json.format(to_json(event["state"])).decode(),
+    )

@@ -1,0 +1,68 @@
+"""One life of a node."""
+
+from fastapi import APIRouter, Response
+
+from history.queries.base import Row
+from history.queries.nodes import node_lives
+from history.queries.pods import pods
+from history.queries.versions import versions
+from history.times import format_time
+from history.web import objects
+from history.web.capacity import capacity_chart
+from history.web.rendering import moment_page, page
+from history.web.tables import Column, facts, long_table, table
+from history.web.timelines import MOST_PODS, node_timeline
+from history.web.view import Viewed
+
+router = APIRouter()
+
+_MOST_AT_ONCE = 1000
+_FACTS: list[Column] = [
+    *("instance_type", "partition", "added_at", "removed_at", "capacity", "id", "attributes", "labels"),
+]
+_HELD: list[Column] = ["pod", "kind", "application_id", "namespace", ("resource", "Size"), "started_at"]
+_PODS: list[Column] = [*_HELD, "run_seconds", ("outcome", "State")]
+
+
+@router.get("/nodes/{id:path}")
+def node_page(view: Viewed, id: str) -> Response:
+    found = objects.open_object(view, id, "node")
+    if view.at_ns is None:
+        view.at_ns = objects.last_moment(view, found)
+    running = view.ask_at_moment(pods, node=found.id, sort="started", limit=_MOST_AT_ONCE)
+    held = table(view, running.rows, [*_HELD, "ended_at"])
+    if view.get("only"):
+        return moment_page("node_pods.html", view, held=held)
+
+    described: Row = next(iter(view.ask(node_lives, name=found.id)), {"id": found.id})
+    kept = view.ask(versions, id=found.id, kind="node")
+    paging = objects.pods_page(view, "-started")
+    listed = view.ask_in_window(pods, node=found.id, **paging)
+    drawn = view.ask_in_window(pods, node=found.id, sort="started", limit=MOST_PODS)
+    states = {True: "open", False: "cordoned", None: None}
+    changes = [row | {"state": states[row["schedulable"]]} for row in reversed(kept.rows)]
+    twins = {
+        "state": view.twin(f"state/{found.id}", at=format_time(max(view.moment_ns, found.start_ns))),
+        "pods": view.twin("pods", node=found.id, **view.times),
+        "utilization": view.twin("reports/utilization", node=found.id, **view.times),
+        **{name: view.twin(f"{name}/{found.id}") for name in ("versions", "lives")},
+        "events": view.twin("events", object=found.id, **view.times),
+    }
+    return page(
+        "node.html",
+        view,
+        twins,
+        found=found,
+        estimated=described.get("estimated"),
+        cordoned=described.get("schedulable") is False,
+        facts=facts(view, described, _FACTS),
+        chart=capacity_chart(view, {"node": [found.id]}, 200).at(view),
+        timeline=node_timeline(view, kept, drawn).at(view),
+        held=held,
+        changes=long_table(
+            view, changes, [("started_at", "From"), "state", "capacity", "seconds"], "changes", size=10
+        ),
+        lives=objects.lives_table(view, found),
+        pods=table(view, listed, _PODS, sorts=objects.POD_SORTS, sort=paging["sort"], name="pods"),
+        events=objects.events_table(view, found, "-position"),
+    )

@@ -1,0 +1,77 @@
+"""The nodes of a window, and how full each was."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from fastapi import APIRouter, Response
+
+from history.queries.base import Result, Row
+from history.queries.nodes import node_lives
+from history.queries.reports import utilization
+from history.web.charts import Periods
+from history.web.objects import containing
+from history.web.rendering import page
+from history.web.tables import PAGE_ROWS, Column, table
+from history.web.tiles import total
+from history.web.view import Viewed
+
+router = APIRouter()
+
+_PERIODS = 100
+_SORTS = {"node_name": "name", "instance_type": "instance_type", "added_at": "-added"}
+_COLUMNS: list[Column] = [
+    *("node_name", "state", ("utilization", "Mean use"), "instance_type", "partition", "capacity"),
+    *("added_at", "removed_at"),
+]
+
+
+@router.get("/nodes")
+def nodes_page(view: Viewed) -> Response:
+    view.open_on()
+    sort, types = view.get("sort") or "name", view.all("instance_type")
+    asked: dict[str, Any] = {"name": containing(view.get("name")), "partition": view.get("partition")}
+    asked |= {"sort": sort, "limit": PAGE_ROWS, "after": view.get("after")}
+    lives = view.ask_in_window(node_lives, **asked, instance_types=types)
+    periods = Periods(view, most=_PERIODS)
+    measured = _measure(periods, lives)
+    lines = []
+    for node in lives:
+        own = measured[node["id"]]
+        lines.append(periods.heat_row(node["name"], view.link_to("node", node["id"]), own, "utilization"))
+        used = sum(float(total(own, part)) for part in ("allocated", "placeholder", "foreign"))
+        capacity = float(total(own, "capacity"))
+        node["utilization"] = used / capacity if capacity else None
+        node["estimated_amount"] = total(own, "estimated_amount")
+        node["node_name"], node["state"] = node["name"], _state(node)
+    measures = {"by": "node", "resource": view.resource, "step": periods.step, "tz": view.get("tz")}
+    twins = {
+        "nodes": view.twin("nodes/lives", **asked, instance_type=types, **view.times),
+        "utilization": view.twin("reports/utilization", **measures, **view.times),
+    }
+    made = table(view, lives, _COLUMNS, sorts=_SORTS, sort=sort)
+    return page("nodes.html", view, twins, chart=periods.heat(lines), nodes=made)
+
+
+def _state(node: Row) -> str:
+    return "removed" if node["removed_at"] else "cordoned" if node["schedulable"] is False else "open"
+
+
+def _measure(periods: Periods, lives: Result) -> dict[str, list[Row]]:
+    """Each life's rows of the utilization report, by ULID."""
+    view, measured = periods.view, defaultdict(list)
+    for ids in _rounds(lives):
+        asked = {"by": "node", "node": list(ids.values()), "resources": [view.resource]}
+        for row in view.try_on_pods(utilization, **asked, **periods.options):
+            measured[ids[row["node"]]].append(row)
+    return measured
+
+
+def _rounds(lives: Result) -> Iterator[dict[str, str]]:
+    """The report groups by name, so the lives of one name are asked for apart."""
+    rounds: dict[int, dict[str, str]] = defaultdict(dict)
+    seen: Counter[str] = Counter()
+    for node in lives:
+        rounds[seen[node["name"]]][node["name"]] = node["id"]
+        seen[node["name"]] += 1
+    yield from rounds.values()

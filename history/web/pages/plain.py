@@ -1,0 +1,47 @@
+"""The pages that need no history: errors, signing in, an empty database and the API's documentation."""
+
+from http import HTTPStatus
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import RedirectResponse
+
+from history.api.problems import Problem
+from history.api.service import service_of
+from history.web.rendering import render
+from history.web.view import NoHistoryError, address
+
+router = APIRouter()
+
+
+@router.get("/sign-in")
+def sign_in_page(request: Request) -> Response:
+    access = service_of(request).access
+    if not (access.authenticates and access.takes_tokens):
+        return RedirectResponse("/")
+    return render("sign_in.html", request, next=request.query_params.get("next", "/"), refused=False)
+
+
+@router.get("/api/docs")
+def api_docs(request: Request) -> Response:
+    return render("api_docs.html", request, schema=request.app.openapi_url)
+
+
+def no_history(request: Request, error: Exception) -> Response:
+    assert isinstance(error, NoHistoryError)
+    links = {each.name: address("/", {"cluster": each.name}) for each in error.clusters if each.observed_ns}
+    status = error.waiting and address("/status", {"cluster": error.waiting})
+    return render("empty.html", request, waiting=error.waiting, status_page=status, others=links)
+
+
+def error_page(request: Request, problem: Problem) -> Response:
+    path = request.scope["path"]
+    if problem.status == HTTPStatus.UNAUTHORIZED and service_of(request).access.takes_tokens:
+        asked = address(path, {name: request.query_params.getlist(name) for name in request.query_params})
+        wanted = getattr(request.state, "next", None)
+        return render("sign_in.html", request, problem.status, next=wanted or asked, refused=bool(wanted))
+    if candidates := problem.members.get("candidates"):
+        kept = {name: request.query_params.get(name) for name in ("cluster", "tz")}
+        name = {"q": candidates[0]["name"], "kind": candidates[0]["kind"]}
+        return RedirectResponse(address("/find", name | kept))
+    afresh = address(path, {}) if request.url.query and problem.status in (400, 422) else None
+    return render("error.html", request, problem.status, problem=problem, afresh=afresh)

@@ -1,0 +1,122 @@
+"""The queue tree at any moment."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import groupby
+
+from fastapi import APIRouter, Response
+
+from history.queries import units
+from history.queries.base import Result, Row
+from history.queries.queues import queue_diff, queue_lives, queues
+from history.times import format_time, from_datetime
+from history.web import display
+from history.web.capacity import queues_chart
+from history.web.cells import Cell, cell
+from history.web.rendering import moment_page, page
+from history.web.tables import Column, Table, long_table, table
+from history.web.view import View, Viewed, just_after
+
+router = APIRouter()
+
+_MOST_LIVES = 2000
+_COLUMNS: list[Column] = [
+    *("path", "used", "guaranteed", "maximum", "pending", ("running_apps", "Running apps")),
+    *(("running_pods", "Pods"), ("pending_pods", "Waiting"), "created_at"),
+]
+
+
+@router.get("/queues")
+def queues_page(view: Viewed) -> Response:
+    view.open_on()
+    narrowed = {"partition": view.get("partition"), "queue": view.get("queue")}
+    tree = view.ask_at_moment(queues, **narrowed)
+    trees = [
+        (name, table(view, list(_branches(view, list(rows))), _COLUMNS))
+        for (name, _), rows in groupby(tree, lambda row: (row["partition"], row["partition_id"]))
+    ]
+    if view.get("only"):
+        return moment_page("queue_tree.html", view, trees=trees)
+    filters = {name: [value] for name, value in narrowed.items() if value}
+    chart = queues_chart(view, filters, 170, capacity=False)
+    ends = {"from": format_time(view.window.start_ns), "to": format_time(view.window.end_ns)}
+    twins = {
+        "queues": view.twin("queues", at=format_time(view.moment_ns), **narrowed),
+        "lives": view.twin("queues/lives", **view.times, **narrowed),
+        "diff": view.twin("queues/diff", **ends, **narrowed),
+    }
+    return page(
+        "queues.html",
+        view,
+        twins,
+        trees=trees,
+        chart=chart.at(view),
+        comings=_comings_and_goings(view, narrowed),
+        changes=_changes(view, narrowed),
+    )
+
+
+def _branches(view: View, rows: list[Row]) -> Iterator[Row]:
+    """A queue without a maximum is drawn against the nearest one above it."""
+    resource, top = view.resource, rows[0]["path"].count(".")
+    limits: dict[str, int | None] = {}
+    at = {"at": format_time(view.moment_ns)}
+    for row in rows:
+        used, pending, guaranteed, maximum = (
+            (row[name] or {}).get(resource)
+            for name in ("allocated", "pending", "guaranteed_resource", "max_resource")
+        )
+        limit = limits[row["id"]] = limits.get(row["parent_id"]) if maximum is None else maximum
+        depth = row["path"].count(".") - top
+        name = row["path"].rpartition(".")[2] if depth else row["path"]
+        cells = {
+            "path": Cell(name, href=view.link_to("queue", row["id"], **at), title=row["path"], depth=depth),
+            "used": _size(resource, used or 0)
+            if row["allocated"] is not None
+            else Cell("unknown", "unknown"),
+            "guaranteed": _size(resource, guaranteed),
+            "maximum": _size(resource, maximum)
+            if row["described"] or maximum
+            else Cell("unknown", "number unknown"),
+            "pending": _size(resource, pending or None),
+        }
+        if limit and row["allocated"] is not None:
+            cells["used"].share, cells["used"].mark = (used or 0) / limit, guaranteed and guaranteed / limit
+        if row["running_apps"]:
+            link = view.link("/applications", queue_id=row["id"], **at)
+            cells["running_apps"] = Cell(f"{row['running_apps']:,}", "number", link)
+        yield row | cells
+
+
+def _size(resource: str, amount: int | None) -> Cell:
+    return Cell("" if amount is None else display.brief(units.size(resource, amount)), "number")
+
+
+def _comings_and_goings(view: View, narrowed: Row) -> Table:
+    lives: Result = view.ask_in_window(queue_lives, **narrowed, sort="-created", limit=_MOST_LIVES)
+    if lives.next:
+        view.note(f"Only the latest {_MOST_LIVES:,} queues of this window are listed as added or removed.")
+    found: list[tuple[datetime, str, Row]] = [
+        (row[column], change, row)
+        for row in lives
+        for change, column in (("added", "created_at"), ("removed", "removed_at"))
+        if row[column] and view.window.start_ns - 1000 < from_datetime(row[column]) <= view.window.end_ns
+    ]
+    rows = []
+    for moment, change, row in sorted(found, key=lambda each: each[0], reverse=True):
+        when = Cell(display.clock(moment, view.zone), href=view.here(at=just_after(moment)))
+        rows.append(
+            row | {"when": when, "change": Cell(change, tone="good" if change == "added" else "plain")}
+        )
+    return long_table(view, rows, [("when", "Time"), "change", "path", "partition"], name="lives", size=10)
+
+
+def _changes(view: View, narrowed: Row) -> Table:
+    window = view.window
+    changes = view.try_to_ask(queue_diff, from_ns=window.start_ns, to_ns=window.end_ns, **narrowed)
+    rows = [
+        row | {name: cell(view, {row["field"]: row[name]}, row["field"]) for name in ("before", "after")}
+        for row in changes
+        if row["change"] == "changed"
+    ]
+    return long_table(view, rows, ["path", ("field", "Setting"), "before", "after"], name="changes", size=10)

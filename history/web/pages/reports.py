@@ -1,0 +1,197 @@
+"""The four reports, each as a chart above its table."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from fastapi import APIRouter, Response
+
+from history.errors import NotFoundError
+from history.queries import reports
+from history.queries.base import Row
+from history.queries.reports.utilization import DIMENSIONS as NODE_DIMENSIONS
+from history.queries.units import unit_of
+from history.queries.usage import DIMENSIONS
+from history.web import display, navigation
+from history.web.capacity import capacity_chart
+from history.web.charts import Chart, Periods, Series
+from history.web.navigation import Choice
+from history.web.questions import FILTERS, Answer, Question
+from history.web.rendering import page
+from history.web.tables import Column, long_table
+from history.web.view import Viewed
+
+router = APIRouter()
+
+_BARS = 60
+_HEAT_PERIODS = 100
+_HEAT_ROWS = 60
+
+#: A chart's title, its subtitle and itself.
+Drawn = tuple[str, str, Chart]
+
+
+def _capacity(question: Question) -> Drawn:
+    view = question.view
+    return (
+        "Where capacity went",
+        f"mean {unit_of(view.resource).size}",
+        capacity_chart(view, question.filters),
+    )
+
+
+def _waits(question: Question) -> Drawn:
+    periods = Periods(question.view, most=_BARS)
+    rows = question.view.try_on_pods(reports.waits, by=(), filters=question.filters, **periods.options)
+    longest = max((row["p95_seconds"] or 0 for row in rows), default=0)
+    unit, size = ("hours", 3600) if longest > 7200 else ("minutes", 60) if longest > 120 else ("seconds", 1)
+    high, middle = (
+        [value and value / size for value in periods.values(rows, name)]
+        for name in ("p95_seconds", "p50_seconds")
+    )
+    series = [Series("95th percentile", high, "waiting", "bar"), Series("Median", middle, "text", "line")]
+    return "Waits", f"{unit}, by the time of the request", periods.chart(series, unit)
+
+
+def _losses(question: Question) -> Drawn:
+    view, periods = question.view, Periods(question.view, most=_BARS)
+    asked = {"by": ["queue"], "filters": question.filters, "resources": [view.resource]}
+    rows = view.try_on_pods(reports.preemptions, **asked, **periods.options)
+    series = [*periods.stack(rows, ["queue"], "lost_amount", "bar"), periods.estimated(rows, mean=False)]
+    unit = unit_of(view.resource).usage
+    return "Work lost", f"{unit} per {periods.step}, by the victim's queue", periods.chart(series, unit)
+
+
+def _fullness(question: Question) -> Drawn:
+    view, periods = question.view, Periods(question.view, most=_HEAT_PERIODS)
+    rows = view.try_on_pods(
+        reports.quotas, filters=question.filters, resources=[view.resource], **periods.options
+    )
+    queues: dict[tuple[str, str], list[Row]] = {}
+    for row in rows:
+        if row["maximum"]:
+            share = row["mean_used"] / row["maximum"]
+            queues.setdefault((row["cluster"], row["queue_id"]), []).append(row | {"share": share})
+    if len(queues) > _HEAT_ROWS:
+        view.note(f"The chart shows the first {_HEAT_ROWS} of {len(queues):,} queues: filter to see others.")
+    lines = [
+        periods.heat_row(own[0]["queue"], view.link_to("queue", id, cluster=cluster), own, "share")
+        for (cluster, id), own in list(queues.items())[:_HEAT_ROWS]
+    ]
+    return "How full each queue was", "mean use as a share of its maximum", periods.heat(lines)
+
+
+@dataclass(frozen=True)
+class _Report:
+    about: str
+    draw: Callable[[Question], Drawn]
+    dimensions: Sequence[str]
+    usual: Sequence[str]
+    filters: Sequence[str]
+    figures: Sequence[Column]
+    sort: str = ""
+
+
+_REPORTS = {
+    "utilization": _Report(
+        "How much of the nodes' capacity was used, and by what.",
+        _capacity,
+        NODE_DIMENSIONS,
+        ["instance_type"],
+        ["partition", "instance_type", "node"],
+        [
+            "capacity",
+            "allocated",
+            "placeholder",
+            "foreign",
+            "cordoned",
+            "idle",
+            "overcommitted",
+            "utilization",
+        ],
+    ),
+    "waits": _Report(
+        "How long the requests made in this window waited for a node, and why.",
+        _waits,
+        DIMENSIONS,
+        ["queue"],
+        FILTERS,
+        [
+            ("count", "Ran"),
+            "p50_seconds",
+            "p95_seconds",
+            "max_seconds",
+            "still_waiting",
+            "never_ran",
+            "reasons",
+        ],
+        "-p95_seconds",
+    ),
+    "preemptions": _Report(
+        "Who lost how much work to whom. The filters choose among the victims.",
+        _losses,
+        DIMENSIONS,
+        ["queue", "user", "application"],
+        FILTERS,
+        ["pods", "lost_amount"],
+        "-lost_amount",
+    ),
+    "quotas": _Report(
+        "Each queue's use against its guarantee and its maximum.",
+        _fullness,
+        [],
+        [],
+        ["partition", "queue"],
+        [
+            *("queue", "partition", "mean_used", "peak_used", "guaranteed", "maximum"),
+            *("seconds_over_guarantee", "seconds_at_limit", "seconds_blocked"),
+        ],
+    ),
+}
+
+
+@router.get("/reports")
+def first_report(view: Viewed) -> Response:
+    return report_page(view, "utilization")
+
+
+@router.get("/reports/{name}")
+def report_page(view: Viewed, name: str) -> Response:
+    if name not in _REPORTS:
+        raise NotFoundError(f"there is no report {name!r}: choose from {', '.join(_REPORTS)}")
+    view.allow_every_cluster()
+    view.open_on()
+    report, of_resource = _REPORTS[name], name != "waits"
+    question = Question(view, report.dimensions, report.usual, report.filters)
+    # The API and the command line read no dimension as the report's usual ones.
+    question.by = question.by or ["cluster"] * bool(report.dimensions)
+    parameters = question.parameters(resource=view.resource if of_resource else None)
+    answer = None
+    with view.attempt():
+        answer = _answer(name, question, parameters)
+    return page(
+        "report.html",
+        view,
+        {name: view.twin(f"reports/{name}", **parameters)},
+        name=name,
+        about=report.about,
+        reports=[Choice(each.capitalize(), view.link(f"/reports/{each}"), each == name) for each in _REPORTS],
+        question=question,
+        answer=answer,
+        csv=view.twin(f"reports/{name}", **parameters, format="csv"),
+        resources=navigation.resources(view) if of_resource else [],
+    )
+
+
+def _answer(name: str, question: Question, parameters: dict[str, Any]) -> Answer:
+    view, report = question.view, _REPORTS[name]
+    resources = {"resources": [view.resource]} if parameters["resource"] else {}
+    rows = view.service.limits.whole(
+        view.ask_in_window(reports.REPORTS[name], **question.options(), **resources)
+    )
+    names = [*["period_start"] * bool(question.step), *question.by]
+    names += ["cluster"] * (view.every_cluster and not report.dimensions)
+    names += [column for column in rows.columns if column.startswith("preemptor_")]
+    made = long_table(view, rows.rows, [*names, *report.figures], sort="" if question.step else report.sort)
+    units = f"{display.resource_name(view.resource)}, in {rows[0]['unit']}" if rows and resources else ""
+    return Answer(*report.draw(question), made, question.command(f"report {name}", parameters), units=units)

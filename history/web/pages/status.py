@@ -1,0 +1,92 @@
+"""What is stored, and how far it can be trusted."""
+
+from fastapi import APIRouter, Response
+
+from history.queries import status as queries
+from history.queries.base import Row
+from history.times import MINUTE, format_time, from_datetime
+from history.web import display
+from history.web.cells import Cell
+from history.web.health import health
+from history.web.rendering import page
+from history.web.tables import Column, facts, long_table, table
+from history.web.view import View, Viewed, address
+
+router = APIRouter()
+
+_ROWS = 20
+_CLUSTERS: list[Column] = [
+    *("cluster", ("health", "Ingest"), "first_observed_at", "last_observed_at", ("lag_seconds", "Lag")),
+    *("events", "gaps", "dead_letters"),
+]
+_GROUPS: dict[str, list[Column]] = {
+    "Stored": [
+        *(
+            "applications",
+            "allocations",
+            "running",
+            "pending",
+            "queues",
+            "nodes",
+            "partitions",
+            "scheduler_runs",
+        ),
+        *(("snapshots_from", "Snapshots kept from"), ("events_from", "Events kept from")),
+        ("pods_from", "Pods kept from"),
+    ],
+    "Accuracy": [
+        *(("estimated_share", "Estimated usage"), ("unknown_user_share", "Usage without a user")),
+        *(
+            ("unknown_namespace_share", "Usage without a namespace"),
+            ("gap_seconds", "Not observed"),
+            "events_lost",
+        ),
+    ],
+    "Follower": [
+        *(("scheduler_url", "Scheduler"), ("polled_at", "Last poll"), ("lag_events", "Events behind")),
+        *(("last_error_at", "Last failed"), "last_error"),
+    ],
+}
+
+
+@router.get("/status")
+def status_page(view: Viewed) -> Response:
+    rows = view.ask(queries.status, cluster=None)
+    chosen = next(row for row in rows if row["cluster"] == view.cluster.name)
+    clusters = [row | {"health": health(row), "cluster": _cluster(view, row["cluster"])} for row in rows]
+    gaps = [_gap(view, row) for row in reversed(view.ask(queries.gaps).rows)]
+    letters = [row | {"reason": Cell(row["reason"], "text")} for row in view.ask(queries.dead_letters)]
+    lists: dict[str, tuple[list[Row], list[Column]]] = {
+        "gaps": (gaps, ["started_at", "ended_at", "seconds", "reason", "events_lost"]),
+        "dead_letters": (letters, ["received_at", "source", "line", "reason", "content"]),
+        "revisions": (view.ask(queries.revisions).rows[::-1], ["day", "revised_at", "cause"]),
+        "unknowns": (view.ask(queries.unknowns).rows, ["what", "count"]),
+    }
+    twins = {"status": view.twin("status", cluster=None)}
+    twins |= {name: view.twin(f"status/{name}") for name in queries.DETAILS}
+    return page(
+        "status.html",
+        view,
+        twins,
+        clusters=table(view, clusters, _CLUSTERS),
+        groups={title: facts(view, chosen, columns) for title, columns in _GROUPS.items()},
+        lists={name: long_table(view, *made, name, size=_ROWS) for name, made in lists.items()},
+    )
+
+
+def _cluster(view: View, name: str) -> Cell:
+    if name == view.cluster.name:
+        return Cell(name, "current")
+    return Cell(name, href=address("/status", {"cluster": name, "tz": view.get("tz")}))
+
+
+def _gap(view: View, gap: Row) -> Row:
+    """Its start links to the overview around it."""
+    start_ns, end_ns = from_datetime(gap["started_at"]), from_datetime(gap["ended_at"])
+    margin_ns = max(3 * (end_ns - start_ns), MINUTE)
+    around = view.link(
+        "/", **{"from": format_time(start_ns - margin_ns), "to": format_time(end_ns + margin_ns)}
+    )
+    start = Cell(display.clock(gap["started_at"], view.zone), href=around)
+    lost = Cell("unknown", "number unknown") if gap["events_lost"] is None else gap["events_lost"]
+    return gap | {"started_at": start, "seconds": (end_ns - start_ns) / 1e9, "events_lost": lost}

@@ -1,0 +1,30 @@
+"""The few large figures at the top of a page."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from history.queries.base import Row
+from history.queries.units import unit_of
+from history.web import display
+
+
+class Tile(NamedTuple):
+    title: str
+    figure: str
+    detail: str = ""
+    estimated: bool = False
+    href: str | None = None
+
+
+def total(rows: Iterable[Row], column: str) -> display.Number:
+    return sum((row[column] or 0 for row in rows), 0)
+
+
+def amount_tile(title: str, resource: str, rows: Iterable[Row], column: str = "amount") -> Tile:
+    """The sum of one resource's rows, and how much of it is estimated."""
+    own = [row for row in rows if row["resource"] == resource]
+    amount, estimated = total(own, column), total(own, "estimated_amount")
+    detail = unit_of(resource).usage
+    if estimated:
+        detail += f", {display.percent(float(estimated) / float(amount))} estimated"
+    return Tile(title, display.brief(amount), detail, bool(estimated))
