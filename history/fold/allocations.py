@@ -20,6 +20,8 @@ END_REASONS: dict[int, str] = {
     Detail.ALLOC_NODEREMOVED: "node_removed",
 }
 
+#: An allocation follows the change of state that it causes within this time.
+_SAME_STEP_NS = SECOND_NS // 200
 _NUMBERED = re.compile(r"(.*)-\d{1,6}", re.DOTALL)
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _PREEMPTED = re.compile(r"Preempted by (.+?) from application (.+) in (.+)", re.DOTALL)
@@ -45,6 +47,9 @@ def on_requested(state: State, event: Event) -> str:
         pod.requested_ns = at_ns
     elif pod.start_ns is None:
         pods.resize(state, pod, event.shape, at_ns)
+    elif pod.requested_ns is None and _awaits_its_start(pod):
+        pod.requested_ns, pod.first_ns = at_ns, min(at_ns, pod.first_ns)
+        state.touch_pod(pod)
     for reason in app.holds:
         pods.wait(state, pod, reason, at_ns)
     snapshot = snapshots.read(event, snapshots.REQUESTS) if pod.tag_set is None else None
@@ -52,6 +57,11 @@ def on_requested(state: State, event: Event) -> str:
         if view.allocation_key == key:
             pods.describe(state, pod, view, app)
     return app.id
+
+
+def _awaits_its_start(pod: Pod) -> bool:
+    """A dump may have shown it running before the events that tell of its start."""
+    return pod.start_estimated and pod.seen_ns is None
 
 
 def on_withdrawn(state: State, event: Event) -> str | None:
@@ -77,9 +87,12 @@ def _key_of(state: State, app: Application, event: Event) -> str:
     """The key of the request that a new allocation answers."""
     memo, reference = state.memo, event.reference_id
     placed = memo.last_placed
-    if placed == reference:
-        memo.ids_are_keys = True
     if memo.ids_are_keys:
+        return reference
+    if placed == reference:
+        # Every release names a recovered pod by its key, so only one that was requested tells them apart.
+        requested = pods.find(state, app.id, reference)
+        memo.ids_are_keys = bool(requested and requested.start_ns is None and requested.end_ns is None)
         return reference
     numbered = _NUMBERED.fullmatch(reference)
     if numbered and (placed == numbered[1] or pods.find(state, app.id, numbered[1])):
@@ -97,12 +110,11 @@ def _key_of(state: State, app: Application, event: Event) -> str:
         unclaimed = owner.name == app.name if owner else _is_unclaimed(pod, event.timestamp_ns)
         if unclaimed and pod.shape.amounts == event.shape.amounts:
             return pod.key
+    replacing = memo.replaced is not None and memo.replaced[0] == app.id
     waiting = [
         pod
         for pod in state.open_pods_of(app)
-        if pod.start_ns is None
-        and pod.shape.amounts == event.shape.amounts
-        and (pod.node_id or memo.replaced)
+        if pod.start_ns is None and pod.shape.amounts == event.shape.amounts and (pod.node_id or replacing)
     ]
     waiting.sort(key=lambda pod: (pod.node_id is None, pod.kind == pods.PLACEHOLDER))
     return waiting[0].key if waiting else reference
@@ -144,11 +156,13 @@ def on_allocated(state: State, event: Event) -> str:
     state.set_allocation_id(pod, event.reference_id)
     if memo.replaced and memo.replaced[0] == app.id:
         _, placeholder_node_id, pod.replaces_pod_id = memo.replaced
-        node_id = node_id or placeholder_node_id
-    elif pod.tag_set is None and app.state == "Accepted":
-        pod.kind = pods.PLACEHOLDER  # a real pod would have made the application run first
-    memo.replaced = memo.last_placed = None
+        node_id, memo.replaced = node_id or placeholder_node_id, None
+    elif pod.tag_set is None and _is_placeholder(state, app, pod, at_ns):
+        pod.kind = pods.PLACEHOLDER
+    if memo.last_placed == key:
+        memo.last_placed = None
     pod.node_id = node_id or pod.node_id
+    state.touch_pod(pod)
     if app.holds:
         _lift_holds(state, app, at_ns)
     _share_partition(state, app, pod, at_ns)
@@ -157,20 +171,36 @@ def on_allocated(state: State, event: Event) -> str:
     return app.id
 
 
+def _is_placeholder(state: State, app: Application, pod: Pod, at_ns: int) -> bool:
+    """On stock, a pod's kind shows in what its start does to its application."""
+    if app.state == "Accepted":
+        # A real pod would have made it run first, unless that event was missed.
+        return not state.memo.unseen or app.changed_ns >= state.memo.unseen[-1][1]
+    running_ns = app.running_ns or 0
+    if at_ns - running_ns > _SAME_STEP_NS or pod.requested_ns is None:
+        return False
+    # The placeholder that completes a gang makes it run as well.
+    others = [other for other in state.open_pods[app.id].values() if other.start_ns and other is not pod]
+    return bool(others) and all(
+        other.kind == pods.PLACEHOLDER and (other.start_ns or 0) < running_ns for other in others
+    )
+
+
 def _start(
     state: State, app: Application, pod: Pod | None, key: str, node_id: str | None, event: Event
 ) -> Pod:
     at_ns = event.timestamp_ns
     moved = pod is not None and node_id is not None and pod.node_id not in (None, node_id)
-    if pod and pod.may_exist and (pod.start_ns is None or not moved):
+    # A pod whose request was not announced may have been recovered: it ran before this scheduler did.
+    exact = bool(state.memo.unseen) or (pod is not None and not pod.awaited)
+    if pod and pod.end_reason in (None, pods.VANISHED) and (pod.start_ns is None or not moved):
         repeated = pod.allocation_id not in (None, event.reference_id) and pod.end_ns is None
         if not repeated:
-            came_back = pod.start_ns is not None and pod.end_ns is not None
             if pod.end_ns is not None:
                 pods.revive(state, pod, at_ns, event.shape)
-            if pod.start_ns is None or (pod.start_estimated and not came_back and not pod.earlier_sizes):
+            if pod.start_ns is None or _awaits_its_start(pod):
                 pod.shape = event.shape
-                pods.start(state, pod, at_ns, exact=True)
+                pods.start(state, pod, at_ns, exact=exact)
             return pod
     elif pod and pod.end_ns is None and key == event.reference_id:
         pods.vanish(state, pod)
@@ -179,8 +209,7 @@ def _start(
         # A failed binding returns the request to pending, and it is allocated again.
         new.requested_ns = new.first_ns = min(pod.end_ns or pod.first_ns, at_ns)
         pods.inherit(new, pod)
-    # A pod with no request was recovered: it ran before this scheduler did.
-    pods.start(state, new, at_ns, exact=pod is not None or bool(state.memo.unseen))
+    pods.start(state, new, at_ns, exact=exact)
     return new
 
 
@@ -204,16 +233,16 @@ def _share_partition(state: State, app: Application, pod: Pod, at_ns: int) -> No
 
 
 def _allocation(state: State, event: Event) -> Pod | None:
+    """One pod's allocation id may be the key of another, which then comes second."""
+    by_key = None
     for pod in reversed(state.pods_by_reference.get(event.reference_id, ())):
         app = state.application_of(pod)
-        if (
-            app
-            and app.name == event.object_id
-            and not app.awaited
-            and pod.allocation_id in (None, event.reference_id)
-        ):
-            return pod
-    return None
+        if app and app.name == event.object_id and not app.awaited:
+            if pod.allocation_id == event.reference_id:
+                return pod
+            if pod.allocation_id is None:
+                by_key = by_key or pod
+    return by_key
 
 
 def on_released(state: State, event: Event) -> str:

@@ -29,8 +29,10 @@ def is_configured(event: Event) -> bool:
 
 
 def continues_burst(state: State, event: Event) -> bool:
-    burst = state.memo.burst
-    if burst and not state.memo.starting and event.timestamp_ns - burst[-1][0] > _BURST_NS:
+    memo = state.memo
+    paused = (memo.burst or memo.announcing) and event.timestamp_ns - memo.heard_ns > _BURST_NS
+    # A start may be slow, but a tree that comes after a pause is a reload's.
+    if paused and (not memo.starting or (is_configured(event) and event.object_id == ROOT_QUEUE)):
         return False
     if event.type == EventType.QUEUE:
         return is_configured(event) or event.change == Change.SET

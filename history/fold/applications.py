@@ -73,9 +73,30 @@ def of_event(state: State, event: Event, *, active: bool) -> Application:
         app = begin(state, event.object_id, event.timestamp_ns, scheduler_id, exact=False)
     elif active and app.end_estimated:
         revive(state, app, event.timestamp_ns)
+    elif scheduler_id is None and len(state.applications[app.name]) > 1:
+        app = _among_open_lives(state, app, event)
     if scheduler_id and (app.user_name is None or app.queue_id is None or app.scheduler_id is None):
         _describe_by_snapshot(state, app, event)
     return app
+
+
+def _among_open_lives(state: State, latest: Application, event: Event) -> Application:
+    """An id has two open lives while a duplicate awaits its rejection, or where two partitions use it."""
+    lives = [life for life in state.applications[latest.name] if life.end_ns is None]
+    if len(lives) < 2 or event.detail == Detail.APP_REJECT:
+        return latest
+    if event.detail == Detail.APP_ALLOC:
+        for life in reversed(lives):
+            if any(
+                pods.find(state, life.id, key) for key in (event.reference_id, state.memo.last_placed or "")
+            ):
+                return life
+    return lives[-2] if latest.queue is None and latest.state == "New" else latest
+
+
+def was_admitted(state: State, app: Application) -> bool:
+    """It is past the point at which it could have been rejected."""
+    return app.state not in (None, "New", "Rejected") or app.queue is not None or app.id in state.open_pods
 
 
 def _describe_by_snapshot(state: State, app: Application, event: Event) -> None:
@@ -190,8 +211,13 @@ def rejoin(state: State, app: Application, key: str) -> Application:
     """If a life from before the restart had a pod with this key, `app` is that life come back."""
     if state.memo.awaited_until_ns is None:
         return app
-    for earlier in state.applications[app.name]:
+    lives = state.applications[app.name]
+    for index, earlier in enumerate(lives):
         if earlier.awaited and pods.find(state, earlier.id, key):
+            # A scheduler that crashed while recovering announced it too, but never got to its pods.
+            for between in [life for life in lives[index + 1 :] if life.awaited and life.running_ns is None]:
+                if between is not app:
+                    _merge(state, between, earlier)
             _merge(state, app, earlier)
             return earlier
     return app
@@ -204,7 +230,7 @@ def _merge(state: State, app: Application, into: Application) -> None:
         if pod.app_id == app.id:
             pod.app_id = into.id
     if app.id in state.open_pods:
-        state.open_pods[into.id] = state.open_pods.pop(app.id)
+        state.open_pods.setdefault(into.id, {}).update(state.open_pods.pop(app.id))
     state.forget(app)
     state.changes.things.pop(app.id, None)
     state.changes.merges.append(Merge(app.id, into.id, into.version + 1))
@@ -251,7 +277,9 @@ def on_new(state: State, event: Event) -> str:
 def on_state(state: State, event: Event) -> str:
     new_state, at_ns = STATES[event.detail], event.timestamp_ns
     app = of_event(state, event, active=new_state == "Accepted" or new_state in RUNNING_STATES)
-    if new_state == "Completing" and app.state == "New" and not event.glance:
+    if new_state == "Rejected" and not event.glance and was_admitted(state, app):
+        app = begin(state, app.name, at_ns, None, exact=False)  # a duplicate, whose first event was lost
+    elif new_state == "Completing" and app.state == "New" and not event.glance:
         # A removed application's last event can come after its id is in use again.
         app = next((life for life in state.applications[app.name] if life.removed), app)
     if not app.may_exist:

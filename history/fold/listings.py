@@ -18,14 +18,30 @@ def rejoin(state: State, app: Application, view: AppView) -> Application:
 def describe_listed(state: State, app: Application, view: PodView) -> Pod | None:
     """Take from a listed pod what holds whenever the listing was made."""
     allocation_id = view.allocation_id or view.uuid
-    known = [pod for pod in state.pods_by_reference.get(allocation_id, ()) if pod.app_id == app.id]
-    pod = known[-1] if known else pods.find(state, app.id, view.allocation_key)
+    named = reversed(state.pods_by_reference.get(allocation_id, ()))
+    pod = (
+        next((pod for pod in named if pod.app_id == app.id and pod.allocation_id == allocation_id), None)
+        or pods.find(state, app.id, view.allocation_key)
+        # Where its request was missed, the events called it by its allocation id alone.
+        or pods.find(state, app.id, allocation_id)
+        or _take_from_namesake(state, app, view.allocation_key)
+    )
     if pod:
         pods.describe(state, pod, view, app)
         node = nodes.find(state, view.node_id)
         if node and pod.start_ns is not None and (pod.node_id is None or pod.node_in_doubt):
             _put_on(state, pod, node)
     return pod
+
+
+def _take_from_namesake(state: State, app: Application, key: str) -> Pod | None:
+    """On stock, events do not tell apart the applications of one id in two partitions."""
+    for other in state.applications[app.name] if app.end_ns is None else ():
+        pod = pods.find(state, other.id, key)
+        if pod and pod.end_ns is None and pod.tag_set is None:
+            pods.move(state, pod, app)
+            return pod
+    return None
 
 
 def _put_on(state: State, pod: Pod, node: Node) -> None:

@@ -179,9 +179,11 @@ def on_placed(state: State, event: Event) -> str:
                 if pod.end_ns is not None:
                     pods.revive(state, pod, event.timestamp_ns, event.shape)
                 return node.id
-        elif pod.start_ns is None or (
-            pod.node_id in (None, node.id) and (pod.awaited or pod.start_estimated)
-        ):
+        elif pod.start_ns is None:
+            pod.node_id, pod.seen_ns = node.id, event.timestamp_ns
+            state.touch_pod(pod)
+            return node.id
+        elif pod.node_id in (None, node.id) and (pod.awaited or (pod.start_estimated and pod.end_ns is None)):
             pod.node_id = node.id
             state.touch_pod(pod)
             return node.id
@@ -193,7 +195,11 @@ def on_unplaced(state: State, event: Event) -> str | None:
     node = find(state, event.object_id)
     if node is None or node.may_exist:
         node = _of_event(state, event)
-    for pod in state.pods_by_reference.get(event.reference_id, ()):
+    named = state.pods_by_reference.get(event.reference_id, ())
+    for pod in named:
+        if pod.node_id is None and pod.start_ns is not None and len(named) == 1:
+            pod.node_id = node.id  # its NODE_ALLOC was lost
+            state.touch_pod(pod)
         if pod.node_id != node.id or not pod.may_exist or pod.key != event.reference_id:
             continue
         if pod.kind == pods.FOREIGN:

@@ -9,15 +9,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from history.fold import applications, continuity, eviction, listings, nodes, partitions, pods, queues
+from history.fold import applications, continuity, eviction, listings, lives, nodes, partitions, pods, queues
 from history.fold.records import SECOND_NS, Application, Node, Partition, Pod, Queue, Thing
 from history.fold.state import State
 from history.log.views import Absent, AppView, NodeView, PartitionNodes, PodView, QueueView, StateView
 
 #: What began this shortly before a dump may be missing from it.
 _YOUNG_NS = SECOND_NS
-#: A DAO's times and the events' are read from the clock separately.
-_SLACK_NS = SECOND_NS // 10
 _LOAD_FIGURES = ("capacity", "totalNodes", "applications", "totalContainers", "id")
 
 
@@ -102,8 +100,8 @@ class Comparison:
     def _fold_queue(self, partition: Partition, view: QueueView) -> None:
         state, path = self.state, view.queuename
         queue = queues.find(state, path, partition)
-        lives = [life for life in state.queues.get(path, ()) if life.partition_id in (partition.id, None)]
-        overtaken = any((life.closed_ns or 0) > self.at_ns or life.start_ns > self.at_ns for life in lives)
+        known = [life for life in state.queues.get(path, ()) if life.partition_id in (partition.id, None)]
+        overtaken = any((life.closed_ns or 0) > self.at_ns or life.start_ns > self.at_ns for life in known)
         if (queue and queue.end_ns is None and not (view.id and (overtaken or not self.timed))) or (
             self.timed and not overtaken
         ):
@@ -176,8 +174,10 @@ class Comparison:
 
     def _fold_app(self, view: AppView) -> AppView | None:
         state, edits = self.state, self.state.edits
-        final_state, finished_ns = _outcome(view)
-        app = self._life(view, final_state, finished_ns) or self._begin_life(view, final_state, finished_ns)
+        final_state, finished_ns = lives.outcome(view)
+        app = lives.find(state, view, self.at_ns)
+        if app is None and self.timed:
+            app = lives.begin(state, view, self.at_ns)
         if app is None:
             return None
         if self.timed and not final_state:
@@ -204,53 +204,12 @@ class Comparison:
     def _fold_pod(self, app: Application, view: PodView, *, running: bool) -> bool:
         edits = self.state.edits
         if self.timed and app.end_ns is None:
-            self.listed.add(listings.observe_listed(self.state, app, view, self.at_ns, running=running))
+            pod = listings.observe_listed(self.state, app, view, self.at_ns, running=running)
+            if running or pod.start_ns is None:  # one that is pending again has stopped running
+                self.listed.add(pod)
         else:
             listings.describe_listed(self.state, app, view)
         return self.state.edits != edits
-
-    def _life(self, view: AppView, final_state: str | None, finished_ns: int) -> Application | None:
-        """Which life of its id a DAO shows. Its first change of state says when it began."""
-        lives = self.state.applications.get(view.application_id, [])
-        for app in lives:
-            if view.id and app.scheduler_id == view.id:
-                return app
-        began_ns = view.state_log[0].time if view.state_log else None
-        run = self.state.memo.run
-        fitting = []
-        for app in lives:
-            if (view.id and app.scheduler_id) or (app.awaited and run and self.at_ns >= run.first_ns):
-                continue
-            if app.state not in ("New", None) and (app.state == "Rejected") != (final_state == "Rejected"):
-                continue
-            if began_ns is None:
-                fits = app.start_ns <= self.at_ns + _SLACK_NS and (
-                    app.end_ns is None or app.end_ns >= self.at_ns
-                )
-            elif app.start_estimated and app.start_ns > began_ns:
-                fits = not final_state or finished_ns >= app.start_ns - _SLACK_NS
-            else:
-                ended_before = not app.may_exist and (app.end_ns or 0) < began_ns - _SLACK_NS
-                in_gap = any(app.start_ns < start < began_ns <= end for start, end in self.state.memo.unseen)
-                another = in_gap and app.state != "New" and not app.start_estimated
-                fits = app.start_ns <= began_ns + _SLACK_NS and not ended_before and not another
-            if fits:
-                fitting.append(app)
-        before = [app for app in fitting if app.start_ns <= (began_ns or self.at_ns)]
-        return before[-1] if before else fitting[0] if fitting else None
-
-    def _begin_life(self, view: AppView, final_state: str | None, finished_ns: int) -> Application | None:
-        memo = self.state.memo
-        if not self.timed or not view.application_id:
-            return None
-        if final_state:
-            # Any other finished application has had its events, and may have left memory since.
-            began_ns = view.state_log[0].time if view.state_log else view.submission_time
-            spans = [*memo.unseen, (max(memo.heard_ns, memo.last_dump_ns), self.at_ns)]
-            if not any(start <= began_ns and finished_ns <= end for start, end in spans):
-                return None
-        at_ns = finished_ns if final_state else self.at_ns
-        return applications.begin(self.state, view.application_id, at_ns, view.id, exact=False)
 
     def _fold_states(
         self, app: Application, view: AppView, final_state: str | None, finished_ns: int
@@ -327,14 +286,3 @@ def _walk(root: QueueView) -> Iterator[QueueView]:
     yield root
     for child in sorted(root.children or (), key=lambda queue: queue.queuename):
         yield from _walk(child)
-
-
-def _outcome(view: AppView) -> tuple[str | None, int]:
-    """The final state, if there is one, and its time. `Expired` comes later and is none."""
-    if view.application_state != "Expired" and view.application_state not in applications.FINAL_STATES:
-        return None, 0
-    for step in reversed(view.state_log or ()):
-        if step.application_state in applications.FINAL_STATES:
-            return step.application_state, step.time
-    final_state = "Completed" if view.application_state == "Expired" else view.application_state
-    return final_state, view.finished_time or view.submission_time

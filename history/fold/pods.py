@@ -43,8 +43,19 @@ def drop(state: State, pod: Pod) -> None:
     state.changes.dropped_pods.append(pod)
 
 
+def move(state: State, pod: Pod, app: Application) -> None:
+    """The pod was taken for that of another life of its application's id."""
+    state.unlist_open(pod)
+    pod.app_id = app.id
+    if pod.end_ns is None:
+        state.open_pods.setdefault(app.id, {})[pod.serial] = pod
+    state.touch_pod(pod)
+
+
 def start(state: State, pod: Pod, at_ns: int, *, exact: bool) -> None:
-    pod.start_ns = at_ns
+    if not exact and pod.node_id and pod.seen_ns:
+        at_ns = min(at_ns, pod.seen_ns)  # its node told of it, and its application's event was lost
+    pod.start_ns, pod.seen_ns = at_ns, None
     pod.start_estimated = not exact
     if at_ns < pod.first_ns:
         pod.first_ns = at_ns

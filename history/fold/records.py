@@ -140,7 +140,7 @@ class Pod(Struct, eq=False, gc=False):
     start_estimated: bool = False
     end_estimated: bool = False
     earlier_sizes: tuple[tuple[int, Shape], ...] = ()  # each with the time until which it held
-    seen_ns: int | None = None  # when it was seen to come back or to have a new size
+    seen_ns: int | None = None  # when it was seen to come back, to get a node, or to have a new size
     node_id: str | None = None
     node_in_doubt: bool = False
     allocation_id: str | None = None

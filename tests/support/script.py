@@ -23,6 +23,7 @@ STATES = {
     "Failed": 210,
     "Expired": 212,
 }
+FINISHED = ("Completed", "Failed", "Rejected", "Expired")
 TREE = ("root", "root.a", "root.b")
 
 
@@ -44,6 +45,7 @@ class Script:
 
     def _forget(self):
         self.trees, self.nodes, self.apps, self.started = {}, {}, [], self.now
+        self.foreign, self.draining, self.sent = {}, set(), 0
 
     def at(self, seconds):
         self.now = T0 + int(seconds * SECOND)
@@ -72,11 +74,19 @@ class Script:
             "resource": {"resources": {name: {"value": value} for name, value in (resource or {}).items()}},
         }
         self.now += 1000
+        self.sent += 1
         if not self._muted:
             self.facts.append(parse_event(json.dumps(record).encode()))
 
     def resume(self, instance="one", **fields):
         self.facts.append(Resume(self.now, instance, **fields))
+
+    @contextmanager
+    def overrun(self, instance="one"):
+        """Things happen, and the buffer has lost their events by the time we read on."""
+        with self.muted():
+            yield
+        self.resume(instance, event_id=self.sent, started_ns=self.started - 1)
 
     def heartbeat(self):
         self.facts.append(Heartbeat(self.now))
@@ -102,7 +112,21 @@ class Script:
         self.event(NODE, SET, 302, name, message="schedulable: true")
         self.event(NODE, ADD, 0, name, resource=capacity)
 
+    def remove_node(self, name):
+        del self.nodes[name]
+        self.event(NODE, REMOVE, 300, name)
+
+    def run_foreign(self, key, node="n1", size=CORE):
+        tags = {"kubernetes.io/meta/podName": f"pod-{key}"}
+        self.foreign[key] = {"allocationKey": key, "resource": size, "nodeId": node, "allocationTags": tags}
+        self.event(NODE, ADD, 303, node, key, size)
+
+    def release_foreign(self, key):
+        pod = self.foreign.pop(key)
+        self.event(NODE, REMOVE, 303, pod["nodeId"], key, pod["resource"])
+
     def app(self, name):
+        """The last life of this id in the list."""
         return [app for app in self.apps if app["applicationID"] == name][-1]
 
     def submit(self, name, queue="root.a", user="alice", partition=None, groups=("staff",)):
@@ -110,7 +134,7 @@ class Script:
             {
                 "applicationID": name,
                 "partition": partition or next(iter(self.trees)),
-                "queueName": queue,
+                "queueName": queue or "",
                 "user": user,
                 "groups": list(groups),
                 "submissionTime": self.now,
@@ -123,12 +147,16 @@ class Script:
         if queue:
             self.event(QUEUE, ADD, 405, queue, name)
 
-    def state(self, name, state):
+    def state(self, name, state, message=""):
         app = self.app(name)
         if app["applicationState"] != state:
             app["applicationState"] = state
             app["stateLog"].append({"time": self.now, "applicationState": state})
-            self.event(APP, SET, STATES[state], name)
+            self.event(APP, SET, STATES[state], name, message=message)
+
+    def reject(self, name, message="rejected"):
+        self.state(name, "Rejected", message)
+        self.apps.insert(0, self.apps.pop())  # later steps are about the life that holds the id
 
     def request(self, name, key, size=CORE, namespace="team", placeholder=False, recovered=False):
         app = self.app(name)
@@ -177,6 +205,30 @@ class Script:
         self.event(QUEUE, REMOVE, 405, self.app(name)["queueName"], name)
         self.event(APP, REMOVE, 0, name)
 
+    def kill(self, name):
+        """The resource manager removes an unfinished application."""
+        app = self.app(name)
+        for key, pod in app["pods"].items():
+            self.event(APP, REMOVE, 100, name, key, pod["resource"])
+        self.event(QUEUE, REMOVE, 405, app["queueName"], name)
+        self.event(APP, REMOVE, 0, name)
+        running = {key: pod for key, pod in app["pods"].items() if "nodeId" in pod}
+        for key, pod in running.items():
+            self.event(APP, REMOVE, 500, name, pod.get("uuid", key), pod["resource"])
+        if app["applicationState"] != "Failing":
+            self.state(name, "Completing")
+        for key, pod in running.items():
+            self.event(NODE, REMOVE, 303, pod["nodeId"], key, pod["resource"])
+        self.apps.remove(app)
+
+    def show(self, view):
+        """An answer of the REST API, as a follower hands it in."""
+        self.facts.append(parse_observation(json.dumps(view).encode(), keep_whole=False))
+        self.now += SECOND // 2
+
+    def reconcile(self):
+        self.show(self.state_dump())
+
     def dump(self, **options):
         """A full state dump of this moment. The clock then moves past the time in which it settles."""
         self.facts.append(parse_observation(json.dumps(self.state_dump()).encode(), **options))
@@ -195,7 +247,7 @@ class Script:
                     "allocations": [pod for pod in app["pods"].values() if "nodeId" in pod],
                     "requests": [pod for pod in app["pods"].values() if "nodeId" not in pod],
                 }
-                for app in self.apps
+                for app in sorted(self.apps, key=lambda app: app["applicationState"] in FINISHED)
             ],
         }
 
@@ -207,6 +259,7 @@ class Script:
             "maxResource": self.trees[partition][path],
             "isLeaf": not children,
             "isManaged": True,
+            "status": "Draining" if path in self.draining else "Active",
             "children": [self._queue(partition, child) for child in children],
         }
 
@@ -217,6 +270,7 @@ class Script:
                 "capacity": capacity,
                 "schedulable": True,
                 "attributes": {"si/instance-type": instance_type or "UNKNOWN"},
+                "foreignAllocations": [pod for pod in self.foreign.values() if pod["nodeId"] == name],
             }
             for name, (home, capacity, instance_type) in self.nodes.items()
             if home == partition

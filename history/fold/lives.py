@@ -1,0 +1,95 @@
+"""Which life of its id an application's DAO shows. On stock, only its log of states can tell."""
+
+from history.fold import applications, pods
+from history.fold.records import SECOND_NS, Application
+from history.fold.state import State
+from history.log.views import AppView
+
+#: A DAO's times and the events' are read from the clock separately.
+_SLACK_NS = SECOND_NS // 10
+
+
+def find(state: State, view: AppView, at_ns: int) -> Application | None:
+    lives = state.applications.get(view.application_id)
+    if not lives:
+        return None
+    for app in lives:
+        if view.id and app.scheduler_id == view.id:
+            return app
+    fitting = [app for app in lives if _fits(state, app, view, at_ns)]
+    began_ns = view.state_log[0].time if view.state_log else at_ns
+    before = [app for app in fitting if app.start_ns <= began_ns]
+    return before[-1] if before else fitting[0] if fitting else None
+
+
+def _fits(state: State, app: Application, view: AppView, at_ns: int) -> bool:
+    run = state.memo.run
+    if (view.id and app.scheduler_id) or (app.awaited and run and at_ns >= run.first_ns):
+        return False
+    final_state, finished_ns = outcome(view)
+    if applications.was_admitted(state, app) if final_state == "Rejected" else app.state == "Rejected":
+        return False
+    if not view.state_log:
+        return app.start_ns <= at_ns + _SLACK_NS and (app.end_ns is None or app.end_ns >= at_ns)
+    # An estimated start is the scheduler's `submissionTime`, which may lie inside the life before.
+    if final_state and finished_ns + _SLACK_NS < _known_alive_ns(app):
+        return False
+    began_ns = view.state_log[0].time
+    if app.start_estimated and app.start_ns > began_ns:
+        return True
+    ended_before = not app.may_exist and (app.end_ns or 0) < began_ns - _SLACK_NS
+    return (
+        app.start_ns <= began_ns + _SLACK_NS and not ended_before and not _displaced_at(state, app, began_ns)
+    )
+
+
+def _known_alive_ns(app: Application) -> int:
+    return max(app.start_ns, app.running_ns or (app.changed_ns if app.state == "Accepted" else 0))
+
+
+def _displaced_at(state: State, app: Application, began_ns: int) -> int | None:
+    """If another life began unseen at `began_ns`, the start of the gap in which that happened."""
+    run = state.memo.run
+    under_way_ns = app.running_ns if app.start_estimated else None if app.state == "New" else app.start_ns
+    for start_ns, end_ns in state.memo.unseen:
+        # A restart starts the log of states afresh, and so does not count.
+        if run and under_way_ns and max(under_way_ns, run.first_ns) <= start_ns < began_ns <= end_ns:
+            return start_ns
+    return None
+
+
+def begin(state: State, view: AppView, at_ns: int) -> Application | None:
+    """The life of a DAO that fits none in memory, unless its events have been folded long since."""
+    memo, name = state.memo, view.application_id
+    final_state, finished_ns = outcome(view)
+    began_ns = view.state_log[0].time if view.state_log else view.submission_time
+    # The events after the gap were taken for those of the life before it.
+    mistaken = [
+        (life, gap_ns)
+        for life in (state.applications.get(name, ()) if not view.id and final_state != "Rejected" else ())
+        if (life.end_ns is None or life.end_ns > began_ns)
+        and (gap_ns := _displaced_at(state, life, began_ns))
+    ]
+    spans = [*memo.unseen, (max(memo.heard_ns, memo.last_dump_ns), at_ns)]
+    missed = mistaken or any(start <= began_ns and finished_ns <= end for start, end in spans)
+    if not name or (final_state and not missed):
+        return None
+    app = applications.begin(state, name, finished_ns if final_state else at_ns, view.id, exact=False)
+    for life, gap_ns in mistaken:
+        for pod in state.pods.values():
+            if pod.app_id == life.id and pod.first_ns >= began_ns:
+                pods.move(state, pod, app)
+        if life.end_ns is not None:
+            applications.finish(state, life, applications.VANISHED, gap_ns, exact=False)
+    return app
+
+
+def outcome(view: AppView) -> tuple[str | None, int]:
+    """The final state, if there is one, and its time. `Expired` comes later and is none."""
+    if view.application_state != "Expired" and view.application_state not in applications.FINAL_STATES:
+        return None, 0
+    for step in reversed(view.state_log or ()):
+        if step.application_state in applications.FINAL_STATES:
+            return step.application_state, step.time
+    final_state = "Completed" if view.application_state == "Expired" else view.application_state
+    return final_state, view.finished_time or view.submission_time
