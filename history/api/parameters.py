@@ -8,6 +8,7 @@ from datetime import tzinfo
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, model_validator
+from starlette.convertors import PathConvertor, register_url_convertor
 
 from history.errors import BadInputError
 from history.queries.identity import KINDS
@@ -16,6 +17,15 @@ from history.times import parse_time, parse_zone
 TIME_FORMS = "RFC 3339, a date, epoch seconds to nanoseconds, `7d`, `yesterday` or `last-month`"
 
 _TIMES = {"from_": "from_ns", "to": "to_ns", "at": "at_ns"}
+
+
+class _Name(PathConvertor):
+    """`{id:name}` in a route's path takes any text, slashes and line breaks too."""
+
+    regex = "(?s:.+)"
+
+
+register_url_convertor("name", _Name())
 
 
 def parse_moment(name: str, text: str | None, zone: tzinfo) -> int | None:

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from history.api.parameters import Parameters
-from history.queries.base import LATEST_NS, check_text, clamp
+from history.queries.base import LATEST_NS, Window, check_text, clamp
 
 #: Milliseconds reach this in the year 5138, and nanoseconds did on the second day of 1970.
 _LEAST_NANOSECONDS = 10**14
@@ -25,6 +25,8 @@ def bounds(since: int | None, until: int | None) -> tuple[int, int]:
         first *= _MILLISECOND
     if last < _LEAST_NANOSECONDS:
         last = (last + 1) * _MILLISECOND - 1
+    if until is not None and since is not None:
+        Window.of(first, last)  # refuses a reversed one
     return clamp(first), clamp(last)
 
 

@@ -5,14 +5,16 @@ import time
 from datetime import datetime
 
 import anyio
+import structlog
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 from sqlalchemy import Engine, select
 
 from history.api.service import Served
 from history.db import schema
-from history.db.connect import DATABASE_ERRORS
+from history.db.connect import DATABASE_ERRORS, describe
 from history.errors import HistoryError
+from history.queries.base import reading
 from history.times import to_datetime
 
 router = APIRouter(prefix="/api/v1/health", tags=["uhs"])
@@ -77,8 +79,9 @@ def _component(identifier: str, error: str | None) -> Component:
 
 def _is_usable(engine: Engine) -> bool:
     try:
-        with engine.connect() as connection:
+        with reading(engine, _PATIENCE_SECONDS) as connection:
             connection.execute(select(schema.clusters.c.cluster_id).limit(1))
-    except (*DATABASE_ERRORS, HistoryError):
+    except (*DATABASE_ERRORS, HistoryError) as error:
+        structlog.get_logger().warning("not ready", error=describe(error))
         return False
     return True

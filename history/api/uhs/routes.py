@@ -37,7 +37,7 @@ def queues(service: Served, partition_id: PartitionId, asked: Asked) -> Response
 
 
 @router.get(
-    "/partition/{partition_id}/queue/{queue_id:path}/applications",
+    "/partition/{partition_id}/queue/{queue_id:name}/applications",
     name="uhs_applications",
     response_model=Items,
 )

@@ -1,6 +1,6 @@
 """The events, as rows and as the lines that arrived."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
@@ -38,6 +38,7 @@ class Events(Paged, OfEvents):
 
 
 class Lines(OfEvents):
+    format: Literal["ndjson"] = "ndjson"  # type: ignore[assignment]
     limit: int | None = Field(None, ge=1, description="Only this many. By default, all.")
 
 

@@ -7,22 +7,16 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import Field
 from sqlalchemy import Connection
-from starlette.convertors import PathConvertor, register_url_convertor
 
 from history.api.answers import HEAVY_ROWS, answer, answer_page
 from history.api.parameters import AtMoment, Kind, Paged, Partition, sorting, words
+from history.api.service import Served
 from history.api.v2 import rows
 from history.api.v2.rows import answering
 from history.errors import BadInputError
 from history.queries import identity, lineage, pods, state, story, versions
 from history.queries.base import Result, choose
 
-
-class _Name(PathConvertor):
-    regex = "(?s:.+)"  # line breaks too
-
-
-register_url_convertor("name", _Name())
 router = APIRouter(prefix="/api/v2", tags=["objects"])
 
 Id = Annotated[str, Path(description="A ULID, or a name. One that fits several objects gets a list of them.")]
@@ -45,7 +39,7 @@ class Story(Paged, AtMoment):
 
 
 @router.get("/apps/{id:name}", **answering(rows.Story | dict[str, Any]))
-def app(request: Request, id: Id, question: Annotated[Story, Query()]) -> Response:
+def app(request: Request, service: Served, id: Id, question: Annotated[Story, Query()]) -> Response:
     """One application's story: its states, pods, usage, waits and preemptions. Only its pods have pages."""
 
     def its_pods(connection: Connection, section: str, limit: int, after: str | None, **where: Any) -> Result:
@@ -56,17 +50,18 @@ def app(request: Request, id: Id, question: Annotated[Story, Query()]) -> Respon
 
     if question.section == "pods":
         return answer_page(request, question, its_pods)
-    return answer(request, question, _tell, id=id)
+    most = min(question.limit or HEAVY_ROWS, HEAVY_ROWS, service.limits.rows)
+    return answer(request, question, _tell, id=id, limit=most)
 
 
 def _tell(
-    connection: Connection, *, section: str | None, limit: int | None, after: str | None, **where: Any
+    connection: Connection, *, section: str | None, limit: int, after: str | None, **where: Any
 ) -> Result:
     if after is not None:
         raise BadInputError("only the pods have pages: add `section=pods`")
     if section is not None:
         choose("section", section, story.SECTIONS)
-    told = story.app(connection, limit=1 if section else min(limit or HEAVY_ROWS, HEAVY_ROWS), **where)
+    told = story.app(connection, limit=1 if section else limit, **where)
     if section:
         part: Result = getattr(told, section)
         return replace(part, notes=told.notes, gaps=told.gaps)

@@ -338,7 +338,6 @@ class Status(BaseModel):
     allocations: int | None
     running: int | None
     pending: int | None
-    followed: bool | None
     scheduler_url: str | None
     polled_at: datetime | None
     lag_seconds: float | None

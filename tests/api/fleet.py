@@ -1,0 +1,56 @@
+"""One database for the API's tests: the stories as clusters `fork` and `stock`, and one of awkward names."""
+
+import json
+
+from tests.support.cli import RECORDINGS, call_cli
+from tests.support.script import Script, store
+
+STORIES = {"fork": "fork-story", "stock": "stock-1.8-story"}
+ODD = "o'dd/100% 東"
+NAMES = (
+    'o\'brien "jr"',
+    "a/b//c/",
+    "100%",
+    "%2F",
+    "a_b",
+    "axb",
+    "ann@corp:8",
+    "日本語 مرحبا 🙂",
+    "q?x=1&y#z",
+    "back\\slash",
+    "two\nlines, too",
+    "=HYPERLINK(1)",
+    "+1",
+    "-1",
+    "@SUM(A1)",
+)
+#: How long their pods have run.
+HOURS = 36
+PRICES = 'currency = "EUR"\n[[price]]\nresource = "vcore"\nper_hour = 0.04\n'
+
+
+def queue_of(name):
+    return f"root.{name}"
+
+
+def awkward():
+    """Each name is an application, a user, a group, a namespace, a node and a queue; the nth has n cores."""
+    script = Script().start(trees={"default": ("root", *map(queue_of, NAMES))}, nodes=NAMES)
+    for cores, name in enumerate(NAMES, 1):
+        script.submit(name, queue_of(name), name, groups=[name])
+        script.run(name, f"pod-{cores}", name, size={"vcore": 1000 * cores}, namespace=name)
+    return script
+
+
+def load(url, engine):
+    for cluster, story in STORIES.items():
+        call_cli("import", RECORDINGS / story, "--cluster", cluster, "--database", url).ok()
+
+    script = awkward()
+    script.at(HOURS * 3600).heartbeat()
+    store(engine, script.take(), ODD)
+    script.dump()  # it names the users, and so revises a past day
+    store(engine, script.take(), ODD)
+    unknown = {"type": 2, "objectID": NAMES[0], "timestampNano": script.now, "eventChangeDetail": 999}
+    flaws = f'{json.dumps(unknown)}\n{{"type": 2, "timestampNano": "noon"}}\n'
+    call_cli("import", "-", "--cluster", ODD, "--database", url, input=flaws).ok()

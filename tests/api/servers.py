@@ -1,0 +1,78 @@
+"""Servers on loopback, and reading their answers."""
+
+import contextlib
+import csv
+import io
+import json
+import queue
+import subprocess
+import threading
+from decimal import Decimal
+
+import httpx
+
+from history.api import server
+from history.api.service import Service
+from tests.support.cli import start_cli
+
+
+def client_of(url):
+    return httpx.Client(base_url=url, timeout=120, trust_env=False)
+
+
+@contextlib.contextmanager
+def real_server(*args, env=None, port=("--port", 0), log=None):
+    """A client of the real command, which must then stop cleanly on SIGTERM."""
+    with start_cli("serve", *port, *args, env=env, stdout=subprocess.PIPE, stderr=log, text=True) as process:
+        line = process.stdout.readline()
+        assert line.startswith("Serving on http://127.0.0.1:"), line
+        with client_of(line.split()[-1]) as client:
+            yield client
+    assert process.returncode == 0
+
+
+@contextlib.contextmanager
+def threaded_server(engine, **settings):
+    """The same on a thread, without the cost of starting Python."""
+    service, stopping, urls = Service(engine, **settings), threading.Event(), queue.Queue()
+    with server.listen("127.0.0.1", 0, service.access) as listener:
+        thread = threading.Thread(
+            target=server.serve, args=(service, listener, stopping), kwargs={"on_ready": urls.put}
+        )
+        thread.start()
+        try:
+            with client_of(urls.get(timeout=120)) as client:
+                yield client
+        finally:
+            stopping.set()
+            thread.join()
+
+
+def exact(text):
+    """JSON with every digit of its numbers."""
+    return json.loads(text, parse_float=Decimal)
+
+
+def body(response):
+    assert response.status_code == 200, response.text
+    return exact(response.text)
+
+
+def rows(client, route, **params):
+    return body(client.get(f"/api/v2/{route}", params=params or None))["rows"]
+
+
+def cells(response):
+    assert response.status_code == 200, response.text
+    assert response.headers["content-type"] == "text/csv; charset=utf-8"
+    return list(csv.DictReader(io.StringIO(response.text, newline="")))
+
+
+def problem(response, status):
+    """The `detail` of what must be an RFC 9457 problem."""
+    assert response.status_code == status, response.text[:1000]
+    assert response.headers["content-type"] == "application/problem+json"
+    found = response.json()
+    assert found["status"] == status
+    assert found.keys() >= {"type", "title", "detail", "instance"}
+    return found["detail"]
