@@ -61,8 +61,8 @@ def work_out(connection: Connection, cluster_id: int, progress: Progress) -> Sho
     pins = {
         id: (old.id, old.born_position) for id, old in first_shown.items() if old.id != id and id not in fixed
     }
-    table = schema.aliases.c
-    stored_aliases = connection.execute(select(table.alias, table.id).where(table.cluster_id == cluster_id))
+    known = schema.aliases.c
+    stored_aliases = connection.execute(select(known.alias, known.id).where(known.cluster_id == cluster_id))
     successors.update(
         {alias: successors[id] for alias, id in stored_aliases if id in successors and alias not in lives}
     )

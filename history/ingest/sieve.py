@@ -213,7 +213,8 @@ class Sieve:
             if min(times, default=cutoff_ns) < cutoff_ns:
                 raise RefusedError(
                     f"Cluster {self._cluster!r} was pruned up to {format_time(cutoff_ns)}, and this input is "
-                    "from before that. Its usage is counted already; to look at it, give --cluster another name."
+                    "from before that. Its usage is counted already; to look at it, give --cluster "
+                    "another name."
                 )
         if self._first_ns is not None and self._first_ns <= self._compare_until_ns + _PLACE_SLACK_NS:
             self._check_events(self._first_ns, placed)

@@ -175,6 +175,7 @@ class ClusterWriter:
             self._store.save(rows, reached.rolled_until_ns, observed_ns)
             if commits:
                 self._connection.commit()
+                self._store.tidy()
 
         self._submit(write)
 

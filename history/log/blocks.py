@@ -19,7 +19,7 @@ from history.log.parsing import parse_event, parse_observation
 MAX_FACTS = 2000
 MAX_BYTES = 4 * 2**20
 
-_COMPRESSION = zstandard.ZstdCompressionParameters.from_level(3, window_log=22, write_checksum=1)
+_COMPRESSION = zstandard.ZstdCompressionParameters.from_level(1, window_log=22, write_checksum=1)
 _markers = msgspec.json.Decoder(Resume | Overlap | Heartbeat | NodeList | ShownIds)
 
 

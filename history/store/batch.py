@@ -49,7 +49,7 @@ class Batch:
             )
         elif isinstance(fact, Observation) and not fact.keep_whole:
             news = fold.observe(fact, position)
-            return news and Observation(news, msgspec.json.encode(news))
+            return Observation(news, msgspec.json.encode(news)) if news else None
         else:
             fold.apply(fact, position)
         return fact

@@ -6,6 +6,7 @@ from sqlalchemy import ColumnElement, Connection, delete, select, text, update
 
 from history.db import schema
 from history.db.schema import SCHEMA, aliases, application_versions, applications, node_listings, nodes, pods
+from history.db.weeks import partition_name
 from history.fold.records import Merge
 from history.store import bulk, rollups
 from history.store.rows import POD_COLUMNS, Rows
@@ -19,6 +20,7 @@ _CLOSED, _POD_ID, _FIRST, _START, _APP_ID = map(
     POD_COLUMNS.index, ("closed_ns", "pod_id", "first_ns", "start_ns", "app_id")
 )
 _MAX_KNOWN_IDS = 200_000
+_VACUUM_ROWS = 1500
 
 
 class Store:
@@ -28,6 +30,7 @@ class Store:
         self.connection = connection
         self.cluster_id = cluster_id
         self._billing: dict[str, tuple[Any, ...]] = {}
+        self._dead_open_rows = 0
         self._stored_shapes: set[int] = set()
         self._stored_tag_sets: set[int] = set()
         listing = select(node_listings.c.name).where(node_listings.c.cluster_id == cluster_id).limit(1)
@@ -99,6 +102,7 @@ class Store:
         for is_open in (True, False):
             group = [pair for pair in replaced if (pair[0] == schema.OPEN_NS) == is_open]
             if group:
+                self._dead_open_rows += len(group) * is_open
                 places = [closed_ns for closed_ns, _ in group]
                 self.connection.execute(
                     delete(pods).where(
@@ -166,6 +170,16 @@ class Store:
         if noting:
             after = rollups.day_totals(connection, cluster_id, rolled_until_ns, noting)
             rollups.note_differences(connection, cluster_id, before, after, "node list")
+
+    def tidy(self) -> None:
+        """Between transactions. Every pod passes through the open ones, faster than autovacuum looks."""
+        if self._dead_open_rows < _VACUUM_ROWS:
+            return
+        self._dead_open_rows = 0
+        driver: Any = self.connection.connection.dbapi_connection
+        driver.autocommit = True
+        driver.execute(f"VACUUM (SKIP_LOCKED, TRUNCATE false) {partition_name(pods, schema.OPEN_NS)}")
+        driver.autocommit = False
 
     def analyze(self) -> None:
         """Give the planner statistics now: it would otherwise take freshly filled tables for empty."""

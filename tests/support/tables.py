@@ -17,7 +17,7 @@ def rows(engine, query, **parameters):
 
 
 def derived_rows(engine, cluster="default"):
-    """Every derived row of a cluster, by table. Unused shapes and tags depend on the batching, and are left out."""
+    """Every derived row of a cluster, by table, less unused shapes and tags, which depend on batching."""
     found = {}
     for table in DERIVED_TABLES:
         if table.name not in ("shapes", "tag_sets", "usage_keys"):

@@ -10,6 +10,7 @@ import typer
 
 from history.cli.options import DEFAULT_CLUSTER, Database, DataDir, OutputFormat, WriteCluster, connect
 from history.cli.output import Format, note, print_rows, printable
+from history.cli.tuning import tune_for_bulk
 
 if TYPE_CHECKING:
     from history.ingest.importer import OnProgress, Summary
@@ -38,6 +39,7 @@ def import_(
     data_dir: DataDir = None,
 ) -> None:
     """Store history from files. What is stored already is skipped."""
+    tune_for_bulk()
     from history.ingest.importer import import_paths
 
     engine = connect(database, data_dir)

@@ -1,0 +1,51 @@
+"""Runs the measures and prints a line for each figure. The exit status is 1 if any misses its target."""
+
+import argparse
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from benchmarks import imports, scale, wide
+from benchmarks.bench import Bench, Figure, open_bench, scalar
+
+Measure = Callable[[Bench], Iterator[Figure]]
+
+
+def line(figure: Figure) -> str:
+    bounds = (("at most", figure.at_most), ("at least", figure.at_least))
+    target = ", ".join(f"{word} {bound:,.4g}" for word, bound in bounds if bound is not None)
+    verdict = f"{'met' if figure.met else 'MISSED'}: {target}" if target else ""
+    return f"{figure.measure:56} {figure.value:8,.2f} {figure.unit:22} {verdict:22} {figure.detail}".rstrip()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("--fork", type=Path, help="a large recording of the fork")
+    parser.add_argument("--stock", type=Path, help="a large recording of stock YuniKorn")
+    parser.add_argument("--only", help="some of fork,stock,live,wide,scale")
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--allocations", type=int, default=1_000_000, help="of the largest history")
+    options = parser.parse_args()
+
+    measures: dict[str, Measure] = {}
+    if options.fork:
+        measures["fork"] = lambda bench: imports.measure(bench, options.fork, times_the_floor=2)
+    if options.stock:
+        measures["stock"] = lambda bench: imports.measure(bench, options.stock, times_the_floor=4)
+    measures["wide"] = wide.measure
+    measures["scale"] = lambda bench: scale.measure(bench, options.allocations)
+    names = options.only.split(",") if options.only else list(measures)
+    if unknown := [name for name in names if name not in measures]:
+        parser.error(f"cannot run {', '.join(unknown)}: with these options there are {', '.join(measures)}")
+
+    missed = False
+    with open_bench(options.repeats) as bench:
+        print(scalar(bench.server_url, "SELECT version()"))
+        for name in names:
+            for figure in measures[name](bench):
+                print(line(figure), flush=True)
+                missed = missed or not figure.met
+    return int(missed)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

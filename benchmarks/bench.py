@@ -1,0 +1,104 @@
+"""What every measure shares: one Postgres, timed processes, and the form of a result."""
+
+import itertools
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+import psycopg
+
+from history.db.connect import open_engine
+from history.db.embedded import PrivatePostgres
+
+PROGRAM = str(Path(sys.executable).with_name("yk-history"))
+MB = 10**6
+
+
+@dataclass(frozen=True)
+class Figure:
+    measure: str
+    value: float
+    unit: str
+    detail: str = ""
+    at_most: float | None = None
+    at_least: float | None = None
+
+    @property
+    def met(self) -> bool:
+        too_high = self.at_most is not None and self.value > self.at_most
+        return not too_high and (self.at_least is None or self.value >= self.at_least)
+
+
+class Run(NamedTuple):
+    seconds: float  # from the start of the process to its exit
+    peak_bytes: int
+
+
+def run(*command: str | Path, feed: Iterable[bytes] = ()) -> Run:
+    started = time.perf_counter()
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
+        assert process.stdin
+        process.stdin.writelines(feed)
+        process.stdin.close()
+        _, status, used = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return Run(time.perf_counter() - started, used.ru_maxrss * 1024)
+
+
+def scalar(url: str, query: str) -> Any:
+    with psycopg.connect(url) as connection:
+        return connection.execute(query).fetchall()[0][0]
+
+
+def stored_bytes(url: str) -> int:
+    return int(scalar(url, "SELECT pg_database_size(current_database())"))
+
+
+def settle(url: str) -> None:
+    """Do now what Postgres would otherwise do in the middle of the next measure."""
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute("VACUUM ANALYZE")
+        connection.execute("CHECKPOINT")
+
+
+class Bench:
+    """A private Postgres with the settings that users get, and a scratch folder."""
+
+    def __init__(self, scratch: Path, server_url: str, repeats: int) -> None:
+        self.scratch, self.server_url, self.repeats = scratch, server_url, repeats
+        self._numbers = itertools.count()
+
+    @contextmanager
+    def database(self) -> Iterator[str]:
+        """The URL of a migrated, empty database."""
+        name = f"bench_{next(self._numbers)}"
+        url = self.server_url.replace("/postgres?", f"/{name}?")
+        with psycopg.connect(self.server_url, autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+            open_engine(url).dispose()
+            connection.execute("CHECKPOINT")
+            yield url
+            connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@contextmanager
+def open_bench(repeats: int) -> Iterator[Bench]:
+    with TemporaryDirectory(prefix="ykh-bench-") as folder:
+        server = PrivatePostgres(Path(folder))
+        server.attach()
+        try:
+            if scalar(server.url, "SHOW fsync") != "on":
+                raise RuntimeError("fsync is off, so the figures would not be comparable")
+            yield Bench(Path(folder), server.url, repeats)
+        finally:
+            server.detach()
+            server.stop()
