@@ -6,13 +6,26 @@ import psycopg.errors
 from sqlalchemy import Connection, Engine, exc, func, select, text
 
 from history.db.connect import describe
-from history.db.schema import clusters, metadata, progress
+from history.db.schema import SCHEMA, clusters, metadata, progress
 from history.errors import RefusedError, UnavailableError
 
 #: Each shard has a table for each week, and a cluster never spans two, so many shards only cost.
 DEFAULT_SHARDS = 8
 
 _LOCK_TIMEOUT = "30s"
+_READERS = text("""
+    SELECT DISTINCT grantee::regrole::text FROM pg_class, aclexplode(relacl)
+    WHERE oid = 'history.events'::regclass AND privilege_type = 'SELECT' AND grantee NOT IN (0, relowner)
+""")
+_UNDER_VIEWS = text("""
+    SELECT DISTINCT format('%s.%s', used.relnamespace::regnamespace, used.relname)
+    FROM pg_rewrite rule
+    JOIN pg_class view ON view.oid = rule.ev_class
+    JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = rule.oid
+    JOIN pg_class used ON refclassid = 'pg_class'::regclass AND used.oid = refobjid
+    WHERE view.relnamespace::regnamespace::text IN ('history', 'history_store')
+        AND used.relnamespace = 'history_store'::regnamespace AND used.relkind IN ('r', 'p')
+""")
 
 
 class Spread(NamedTuple):
@@ -34,11 +47,29 @@ def distribute(engine: Engine, shards: int | None = None) -> Spread:
                     f"the tables are already spread over {stored_shards} shards: "
                     "change that with Citus's alter_distributed_table"
                 )
+            admit_readers(connection)
             return Spread(moved, stored_shards, nodes)
     except exc.DBAPIError as error:
         if isinstance(error.orig, psycopg.errors.LockNotAvailable | psycopg.errors.DeadlockDetected):
             raise RefusedError("the tables are in use, so nothing was moved: stop ingest first") from error
         raise UnavailableError(f"Citus could not spread the tables: {describe(error)}") from error
+
+
+def admit_readers(connection: Connection) -> None:
+    """Let the readers of the views read the tables under them, if those are spread.
+
+    Citus rewrites a query on a view as one on its tables, and the workers run that as the reader.
+    """
+    if connection.scalar(select(func.to_regclass("pg_dist_partition"))) is None:
+        return
+    roles = ", ".join(connection.scalars(_READERS))
+    local = _local_tables(connection)
+    tables = ", ".join(name for name in connection.scalars(_UNDER_VIEWS) if name not in local)
+    if roles and tables:
+        # The driver's own cursor, because SQLAlchemy would read `%` and `:` in a name as parameters.
+        cursor = connection.connection.cursor()
+        cursor.execute(f"GRANT USAGE ON SCHEMA {SCHEMA} TO {roles}")
+        cursor.execute(f"GRANT SELECT ON {tables} TO {roles}")
 
 
 def _require_citus(connection: Connection) -> None:

@@ -3,6 +3,7 @@
 from psycopg import sql
 from sqlalchemy import Engine, text
 
+from history.db import citus
 from history.errors import BadInputError, NotFoundError, RefusedError
 from history.log.text import storable
 
@@ -40,3 +41,4 @@ def grant_reader(engine: Engine, role: str) -> None:
         cursor = connection.connection.cursor()
         for grant in _GRANTS:
             cursor.execute(sql.SQL(grant).format(**quoted).as_string())
+        citus.admit_readers(connection)

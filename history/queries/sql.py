@@ -62,6 +62,8 @@ def run_sql(
 def _open(
     session: Session, text: str, settings: dict[str, str]
 ) -> tuple[list[str], psycopg.ServerCursor[Any]]:
+    # On Citus, one statement can be several on the workers, and only this gives them one snapshot.
+    session.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
     superuser, replica, citus = session.execute(
         "SELECT current_setting('is_superuser')::boolean, pg_is_in_recovery(),"
         " EXISTS (SELECT FROM pg_extension WHERE extname = 'citus')"

@@ -17,7 +17,8 @@ DECLARE
     last_day bigint;
     edges int8multirange;
 BEGIN
-    SELECT first_ns, observed_ns, rolled_until_ns INTO known FROM history_store.progress WHERE cluster_id = p_cluster;
+    SELECT first_ns, observed_ns, rolled_until_ns, generation INTO known
+    FROM history_store.progress WHERE cluster_id = p_cluster;
     p_from := greatest(p_from, known.first_ns);
     p_until := least(p_until, known.observed_ns);
     IF known.first_ns IS NULL OR p_from >= p_until THEN
@@ -55,4 +56,12 @@ BEGIN
     SELECT h.partition, h.queue, h.user_name, h.group_name, h.namespace, h.instance_type, h.kind, h.resource,
            h.amount, h.estimated_amount
     FROM unnest(edges) AS edge, history_store.holdings(p_cluster, lower(edge), upper(edge)) h;
+
+    -- Under READ COMMITTED, Citus gives each statement above its own snapshot, so the parts could overlap.
+    PERFORM FROM history_store.progress
+    WHERE cluster_id = p_cluster AND rolled_until_ns = known.rolled_until_ns AND generation = known.generation;
+    IF NOT FOUND THEN
+        RAISE EXCEPTION 'the totals changed while they were read' USING ERRCODE = '40001',
+            HINT = 'Ask again, or in a REPEATABLE READ transaction.';
+    END IF;
 END $$;

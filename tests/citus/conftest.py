@@ -1,0 +1,8 @@
+import pytest
+
+
+@pytest.fixture(scope="session")
+def citus(postgres):
+    if not postgres.distribute:
+        pytest.skip("needs Citus: see docs/citus.md")
+    return postgres

@@ -1,0 +1,120 @@
+"""`db distribute` moves a filled database to the workers, and no answer changes."""
+
+import json
+import uuid
+
+import psycopg
+import pytest
+
+from history.db.schema import metadata
+from tests.support.cli import RECORDINGS, call_cli
+from tests.support.postgres import execute, with_parameters
+
+MIDWAY = "2026-12-25T10:44:30Z"
+COMMANDS = (
+    "status --show gaps",
+    "verify",
+    "usage --by cluster,queue,user,instance_type --peak",
+    f"usage --by application,node,label:spark-role --step 15m --from {MIDWAY}",
+    *(f"report {name}" for name in ("utilization", "waits", "preemptions", "quotas")),
+    "apps --sort wait",
+    f"apps --at {MIDWAY} --state running",
+    "apps --label spark-role=driver",
+    "app train-resnet --cluster {cluster}",
+    f"pods --at {MIDWAY}",
+    f"queues --at {MIDWAY}",
+    "queues --all --under root.prod --cluster {cluster}",
+    f"nodes --at {MIDWAY} --pods",
+    "nodes --all",
+    "partitions",
+    "events --object train-resnet --with-state --cluster {cluster}",
+    "lineage train-resnet --cluster {cluster}",
+    f"state node-1 --at {MIDWAY} --cluster {{cluster}}",
+    "versions root.prod.etl --cluster {cluster}",
+    "lives nightly-report",
+)
+QUERIES = (
+    *(f"SELECT * FROM {name}()" for name in ("usage", "pod_usage", "latest_daos")),
+    *(f"SELECT * FROM {name}_at('{MIDWAY}')" for name in ("queues", "nodes", "applications")),
+    "WITH a AS MATERIALIZED (TABLE applications) SELECT l.* FROM a, lineage(a.id, NULL, a.cluster) l",
+    """SELECT cluster, a.queue, count(*) FROM allocations p JOIN applications a USING (cluster)
+       WHERE a.id = p.application_ulid GROUP BY 1, 2""",
+    "SELECT cluster, node, sum_resources(resource) FROM allocations GROUP BY 1, 2",
+)
+
+STORIES = {"east": "fork-story", "west": "stock-1.8-story"}
+
+
+def answers(url):
+    def ask(*arguments):
+        return call_cli(*arguments, "--format", "json", "--database", url).json()
+
+    views = execute(url, "SELECT viewname FROM pg_views WHERE schemaname = 'history'")
+    commands = {command.format(cluster=cluster) for command in COMMANDS for cluster in STORIES}
+    found = {command: ask(*command.split()) for command in sorted(commands)}
+    for query in (*QUERIES, *(f"TABLE {view}" for (view,) in views)):
+        found[query] = sorted(json.dumps(row, sort_keys=True) for row in ask("sql", query))
+    return found
+
+
+def distribute(url, *options):
+    return call_cli("db", "distribute", *options, "--database", url)
+
+
+@pytest.fixture(scope="module")
+def moved(citus):
+    """A database that was filled first and then distributed, and its earlier answers."""
+    url = citus.create_with_citus()
+    for cluster, story in STORIES.items():
+        call_cli("import", RECORDINGS / story, "--cluster", cluster, "--database", url).ok()
+    before = answers(url)
+    assert "are now spread over 4 shard(s)" in distribute(url, "--shards", 4).ok().stderr
+    return url, before
+
+
+def test_without_the_extension_it_says_what_is_missing(postgres):
+    url = postgres.create(migrated=False)
+    available = execute(url, "SELECT name FROM pg_available_extensions WHERE name = 'citus'")
+    assert ("CREATE EXTENSION citus" if available else "has no Citus extension") in distribute(url).error()
+
+
+def test_no_answer_changes(moved):
+    url, before = moved
+    assert [question for question, answer in before.items() if not answer] == []
+    after = answers(url)
+    assert [question for question in before if after[question] != before[question]] == []
+
+
+def test_the_tables_are_colocated_and_leave_no_rows_behind(moved):
+    url, _ = moved
+    query = "SELECT table_name::text, distribution_column, colocation_id FROM citus_tables"
+    tables = {name: (column, group) for name, column, group in execute(url, query)}
+    assert tables.pop("history_store.clusters")[0] == "<none>"
+    assert tables.keys() > metadata.tables.keys() - {"history_store.clusters"}
+    assert [column for column, _ in set(tables.values())] == ["cluster_id"]
+    assert execute(url, "SELECT sum(pg_relation_size(logicalrelid)) FROM pg_dist_partition") == [(0,)]
+
+
+def test_it_can_be_run_again_but_does_not_reshard(moved):
+    url, _ = moved
+    assert "were already spread over 4 shard(s)" in distribute(url).ok().stderr
+    assert "already spread over 4 shards" in distribute(url, "--shards", 5).error()
+
+
+@pytest.mark.parametrize("grant_first", [True, False])
+def test_a_reader_reads_the_views_but_not_the_log(citus, grant_first):
+    url, role = citus.create_with_citus(), f"ykh_test_{uuid.uuid4().hex[:12]}"
+    call_cli("import", RECORDINGS / "stock-1.5-story", "--database", url).ok()
+    execute(url, f"CREATE ROLE {role} LOGIN PASSWORD '{role}'")
+    steps = [("grant-reader", role), ("distribute", "--shards", 2)]
+    for step in steps if grant_first else reversed(steps):
+        call_cli("db", *step, "--database", url).ok()
+    reader = with_parameters(url, user=role, password=role)
+    for source in ("allocations", "events", "usage()"):
+        query = f"SELECT count(*) FROM history.{source}"
+        assert execute(reader, query) == execute(url, query) != [(0,)]
+    for table in ("blocks", "checkpoints", "dead_letters", "followers"):
+        with pytest.raises(psycopg.errors.InsufficientPrivilege):
+            execute(reader, f"TABLE history_store.{table}")
+    execute(url, f"DROP OWNED BY {role}")
+    execute(url, f"DROP ROLE {role}")

@@ -1,0 +1,72 @@
+"""Writers and readers at the same time, on a distributed database."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+import pytest
+
+from history.ingest.verify import verify
+from history.ingest.writer import ClusterWriter
+from history.queries.base import reading
+from history.queries.usage import usage
+from tests.support.postgres import execute
+from tests.support.script import Script, store
+
+WEEK = 7 * 86_400
+
+pytestmark = pytest.mark.usefixtures("citus")
+
+
+def weekly_jobs(weeks):
+    """The facts of each week."""
+    script = Script().start()
+    for week in range(weeks):
+        script.at(week * WEEK + 60).submit(f"job-{week}")
+        script.run(f"job-{week}", f"p{week}")
+        script.at(week * WEEK + 3660).complete(f"job-{week}")
+        script.at(week * WEEK + 7200).heartbeat()
+        yield script.take()
+
+
+def core_hours(connection):
+    return {row["cluster"]: row["amount"] for row in usage(connection, by="cluster", resources="vcore")}
+
+
+def test_clusters_reach_new_weeks_together(engine):
+    def write(cluster):
+        with ClusterWriter(engine, cluster) as writer:
+            for facts in weekly_jobs(4):
+                writer.append(facts)
+                writer.flush()
+
+    clusters = ["a", "b", "c", "d"]
+    with ThreadPoolExecutor(len(clusters)) as threads:
+        list(threads.map(write, clusters))
+    with reading(engine) as connection:
+        assert core_hours(connection) == pytest.approx(dict.fromkeys(clusters, 4), rel=1e-4)
+    assert [verify(engine, cluster) for cluster in clusters] == [[]] * len(clusters)
+
+
+def test_a_reader_keeps_its_snapshot_and_holds_up_no_new_week(engine):
+    first, second = weekly_jobs(2)
+    store(engine, first)
+    with reading(engine) as connection:
+        before = core_hours(connection)
+        with ClusterWriter(engine, "default") as writer:
+            writer.append(second)
+        assert core_hours(connection) == before
+    with reading(engine) as connection:
+        assert core_hours(connection)["default"] > before["default"]
+
+
+def test_usage_in_sql_refuses_totals_that_move_under_it(engine, database_url, wait_for):
+    store(engine, next(weekly_jobs(1)))
+    waiting = "SELECT FROM pg_locks WHERE relation = 'history_store.usage_keys'::regclass AND NOT granted"
+    with ThreadPoolExecutor(1) as threads:
+        with psycopg.connect(database_url) as writer:
+            writer.execute("LOCK TABLE history_store.usage_keys")
+            answer = threads.submit(execute, database_url, "SELECT * FROM history.usage()")
+            wait_for(lambda: execute(database_url, waiting))
+            writer.execute("UPDATE history_store.progress SET rolled_until_ns = rolled_until_ns + 1")
+        with pytest.raises(psycopg.errors.SerializationFailure, match="totals changed"):
+            answer.result()
