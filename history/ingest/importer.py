@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 from sqlalchemy import Engine
 
+from history.errors import BadInputError
 from history.ingest.writer import ClusterWriter
 from history.log.facts import DeadLetter, Event, Fact, NodeList, Observation
+from history.sources.files.exports import export_at
 from history.sources.files.folders import open_sources
 from history.sources.files.merging import merge
 
@@ -16,6 +18,8 @@ BATCH_FACTS = 10_000
 BATCH_BYTES = 8 * 2**20
 #: A summary lists this many dead letters. All of them are stored.
 LISTED_PROBLEMS = 100
+#: What `--cluster` is when it is not given. An export's clusters then keep their own names.
+_UNNAMED = "default"
 
 #: Called with the bytes read so far, and the size of all files if that is known.
 OnProgress = Callable[[int, int | None], None]
@@ -49,7 +53,12 @@ def import_paths(
     batch_facts: int = BATCH_FACTS,
     on_progress: OnProgress | None = None,
 ) -> Summary:
-    """Import files, recording folders and `-`. If one holds no facts, nothing is stored."""
+    """Import files, recording folders and `-`, or one export. If one holds no facts, nothing is stored."""
+    paths = list(paths)
+    if export := next(filter(None, map(export_at, paths)), None):
+        if len(paths) > 1:
+            raise BadInputError(f"{export} is an export: import it by itself, and the other paths after it")
+        return _restore(engine, export, None if cluster == _UNNAMED else cluster)
     done = 0
     total: int | None = None
 
@@ -65,6 +74,18 @@ def import_paths(
     summary = import_facts(engine, cluster, merge(sources), batch_facts=batch_facts)
     summary.files = len(sources)
     return summary
+
+
+def _restore(engine: Engine, export: str, cluster: str | None) -> Summary:
+    from history.lake.restore import restore_export
+
+    restored = restore_export(engine, export, cluster)
+    return Summary(
+        ", ".join(each.cluster for each in restored),
+        files=sum(each.files for each in restored),
+        new_events=sum(each.events for each in restored if not each.was_there),
+        already_stored=sum(each.events for each in restored if each.was_there),
+    )
 
 
 def import_facts(

@@ -1,0 +1,11 @@
+"""The export: every view and the raw log as Parquet, in a folder or on S3. docs/lake.md has the format."""
+
+from history.errors import UnavailableError
+
+try:
+    import pyarrow  # noqa: F401
+except ImportError as error:
+    raise UnavailableError(
+        f"Parquet needs pyarrow, which cannot be loaded ({error}). Install yunikorn-history with its "
+        "`lake` extra: in a clone, pip install '.[lake]'"
+    ) from None

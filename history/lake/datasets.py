@@ -1,0 +1,141 @@
+"""What is exported for queries: the views of schema `history`, and two tables for usage."""
+
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+from sqlalchemy import BigInteger, Connection, Select, and_, column, func, literal, select, table, text
+
+from history.db import schema
+from history.db.holdings import KEY_COLUMNS, holdings
+from history.db.schema import OPEN_NS, QUARTER_HOUR_NS, partitions, pods, shapes, usage_keys, usage_rollups
+from history.lake.parts import Parts
+from history.store.progress import Progress
+
+
+class Cluster(NamedTuple):
+    name: str
+    id: int
+    progress: Progress
+
+
+class Dataset(NamedTuple):
+    name: str
+    start: str | None  # the column that gives a row's day
+    pruned_with: Literal["events", "pods"] | None = None
+    # For those that `prune` thins: the columns that name a row's subject, and the one with its end.
+    subject: tuple[str, ...] = ()
+    end: str | None = None
+    query: Callable[[Connection, Cluster], Select[Any]] | None = None  # by default, the view of its name
+
+    def parts(self, connection: Connection, cluster: Cluster) -> Parts:
+        query = self.query(connection, cluster) if self.query else _view(connection, self.name, cluster)
+        return Parts(connection, query, self.start, order_by=["position"] if self is EVENTS else ())
+
+    def cutoff_ns(self, progress: Progress) -> int:
+        """Before this, the database may have lost rows that an export still has."""
+        return {"events": progress.events_from_ns, "pods": progress.pods_from_ns, None: 0}[self.pruned_with]
+
+
+def _view(connection: Connection, name: str, cluster: Cluster) -> Select[Any]:
+    """All but `cluster`, which is in the folder's name."""
+    with connection.execute(select(text("*")).select_from(table(name, schema="history")).limit(0)) as empty:
+        view = table(name, *map(column, empty.keys()), schema="history")
+    return select(*(each for each in view.c if each.name != "cluster")).where(view.c.cluster == cluster.name)
+
+
+def _clusters(connection: Connection, cluster: Cluster) -> Select[Any]:
+    progress = cluster.progress
+    exact = {
+        "first_observed_ns": progress.first_ns,
+        "last_observed_ns": progress.observed_ns,
+        "pods_pruned_before_ns": progress.pods_from_ns,
+    }
+    return _view(connection, "clusters", cluster).add_columns(
+        literal(cluster.name).cast(schema.clusters.c.name.type).label("name"),
+        *(literal(ns, BigInteger).cast(BigInteger).label(name) for name, ns in exact.items()),
+    )
+
+
+def _holdings(_: Connection, cluster: Cluster) -> Select[Any]:
+    held = (
+        holdings(0, OPEN_NS)
+        .add_columns(pods.c.key.label("allocation_key"))
+        .where(pods.c.cluster_id == cluster.id)
+        .subquery()
+    )
+    ended_ns = func.nullif(held.c.until_ns, OPEN_NS)
+    return (
+        select(
+            *_dimensions(held),
+            held.c.application.label("application_id"),
+            held.c.app_id.label("application_ulid"),
+            *(held.c[name] for name in ("allocation_key", "pod_name", "node", "tags")),
+            shapes.c.resources.label("resource"),
+            func.history.to_time(held.c.from_ns).label("started_at"),
+            func.history.to_time(ended_ns).label("ended_at"),
+            held.c.estimated,
+            held.c.from_ns.label("started_ns"),
+            ended_ns.label("ended_ns"),
+        )
+        .join_from(
+            held, shapes, and_(shapes.c.cluster_id == held.c.cluster_id, shapes.c.shape_id == held.c.shape_id)
+        )
+        .outerjoin(partitions, _its_partition(held))
+    )
+
+
+def _usage_quarters(_: Connection, cluster: Cluster) -> Select[Any]:
+    sums = usage_rollups.c
+    same_key = and_(usage_keys.c.cluster_id == sums.cluster_id, usage_keys.c.key_id == sums.key_id)
+    return (
+        select(
+            func.history.to_time(sums.bucket_ns).label("started_at"),
+            sums.bucket_ns.label("started_ns"),
+            *_dimensions(usage_keys),
+            sums.resource,
+            sums.amount.label("size_ns"),
+            sums.estimated_amount.label("estimated_size_ns"),
+        )
+        .join_from(usage_rollups, usage_keys, same_key)
+        .outerjoin(partitions, _its_partition(usage_keys))
+        .where(sums.cluster_id == cluster.id, sums.grain_ns == QUARTER_HOUR_NS)
+    )
+
+
+def _dimensions(rows: Any) -> list[Any]:
+    return [
+        partitions.c.name.label("partition"),
+        *(rows.c[name] for name in KEY_COLUMNS if name != "partition_id"),
+    ]
+
+
+def _its_partition(rows: Any) -> Any:
+    return and_(partitions.c.cluster_id == rows.c.cluster_id, partitions.c.id == rows.c.partition_id)
+
+
+_POD = ("allocation_key", "application_id")
+
+ALIASES = Dataset("aliases", None)
+EVENTS = Dataset("events", "timestamp_ns", "events", ("position",))
+DATASETS = (
+    ALIASES,
+    Dataset("partitions", "created_at"),
+    Dataset("queues", "created_at"),
+    Dataset("queue_versions", "started_at"),
+    Dataset("nodes", "added_at"),
+    Dataset("node_versions", "started_at"),
+    Dataset("applications", "submitted_at"),
+    Dataset("application_versions", "started_at"),
+    Dataset("gaps", "started_at"),
+    EVENTS,
+    Dataset("allocations", "started_at", "pods", _POD, "ended_at"),
+    Dataset("allocation_sizes", "started_at", "pods", _POD, "ended_at"),
+    Dataset("foreign_pods", "started_at", "pods", ("allocation_key", "node"), "ended_at"),
+    Dataset("requests", "requested_at", "pods", _POD, "resolved_at"),
+    Dataset("waits", "started_at", "pods", (*_POD, "reason"), "ended_at"),
+    Dataset("preemptions", "preempted_at", "pods", _POD, "ended_at"),
+    Dataset("holdings", "started_at", "pods", _POD, "ended_at", _holdings),
+    Dataset("usage_quarters", "started_ns", query=_usage_quarters),
+    # Last: the usage query counts up to the moment that this names, so all else must be there by then.
+    Dataset("clusters", None, query=_clusters),
+)

@@ -1,0 +1,150 @@
+"""`export`: bring a destination up to date with one snapshot of the database."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import resources
+
+import psycopg.errors
+from sqlalchemy import Connection, Engine, func, select, text
+from sqlalchemy.exc import OperationalError
+
+from history.db import migrate, schema
+from history.errors import RefusedError
+from history.ingest import lock
+from history.lake import layout, manifests
+from history.lake.datasets import ALIASES, DATASETS, EVENTS, Cluster
+from history.lake.identity import difference, identify
+from history.lake.manifests import FORMAT, VERSION, Finished, Header
+from history.lake.raw_log import LogExport
+from history.lake.shelf import Report, Shelf
+from history.lake.storage import Storage
+from history.lake.views import ViewExport
+from history.store.progress import load_progress
+from history.times import format_time
+
+_EXPORTING_LOCK = 0x796B68_6C616B65
+_WAIT = "60s"
+# Fingerprints are taken of the rows as text, which the first two settings would change.
+_SETTINGS = {"TimeZone": "UTC", "DateStyle": "ISO", "cursor_tuple_fraction": "1"}
+
+
+def export(engine: Engine, destination: str, cluster: str | None = None) -> list[Report]:
+    storage = Storage(destination)
+    with snapshot(engine) as connection:
+        every = select(schema.clusters.c.name).order_by(schema.clusters.c.name)
+        names = connection.scalars(every).all() if cluster is None else [cluster]
+        exports = [ClusterExport(connection, storage, name) for name in names]
+        return [each.write() for each in exports]
+
+
+@contextmanager
+def snapshot(engine: Engine) -> Iterator[Connection]:
+    """One moment of the database, for one export at a time. It holds up no writer."""
+    connection = lock.own_connection(engine)
+    try:
+        connection.execute(select(*(func.set_config(*setting, False) for setting in _SETTINGS.items())))
+        connection.execute(select(func.set_config("lock_timeout", _WAIT, True)))
+        try:
+            connection.execute(select(func.pg_advisory_lock(_EXPORTING_LOCK)))
+        except OperationalError as error:
+            if isinstance(error.orig, psycopg.errors.LockNotAvailable):
+                raise RefusedError("Another export of this database is running. Try again later.") from None
+            raise
+        connection.commit()
+        connection.execute(text("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"))
+        # A partition that `prune` drops is gone from older snapshots too, so lock before taking ours.
+        tables = ", ".join(table.fullname for table in (schema.events, schema.blocks, schema.pods))
+        connection.execute(text(f"LOCK TABLE {tables} IN ACCESS SHARE MODE"))
+        yield connection
+    finally:
+        lock.release(connection)
+
+
+class ClusterExport:
+    """Making one only checks that the destination can take the cluster."""
+
+    def __init__(self, connection: Connection, storage: Storage, name: str) -> None:
+        self._connection, self._storage = connection, storage
+        cluster_id = lock.find_cluster(connection, name)
+        progress = load_progress(connection, cluster_id)
+        self._cluster = Cluster(name, cluster_id, progress)
+        self._identity = identify(connection, cluster_id, progress)
+        self._now = Finished(
+            progress.next_position, progress.generation, progress.observed_ns or 0, migrate.latest_revision()
+        )
+        manifests.load(storage, layout.MANIFEST, Header)
+        self.shelf = Shelf(storage, name, self._identity, self._now.observed_ns)
+        if reason := difference(connection, cluster_id, progress, self.shelf.state.identity):
+            raise RefusedError(
+                f"{storage.name} holds a cluster {name!r} whose history the database does not continue: "
+                f"{reason}. Nothing was written. Export to another destination."
+            )
+        if self.shelf.point is None:
+            self._refuse_a_second_name()
+
+    def _refuse_a_second_name(self) -> None:
+        """After `db rename-cluster`, every query over the export would count the history twice."""
+        cluster, storage = self._cluster, self._storage
+        in_use = set(map(layout.cluster_folder, self._connection.scalars(select(schema.clusters.c.name))))
+        for folder in set(storage.folders(layout.LOG)) - in_use:
+            point = manifests.latest_point(storage, f"{layout.LOG}/{folder}")
+            if (
+                point
+                and point.identity.first_ids
+                and not difference(self._connection, cluster.id, cluster.progress, point.identity)
+            ):
+                raise RefusedError(
+                    f"{storage.name} holds the history of cluster {cluster.name!r} as {point.cluster!r}, and "
+                    f"would hold it twice. Rename each of its folders */{folder} to "
+                    f"{layout.cluster_folder(cluster.name)}, or export to another destination."
+                )
+
+    def write(self, *, compare_all: bool = False) -> Report:
+        """With `compare_all`, not even old events are taken to be unchanged."""
+        connection, cluster, shelf = self._connection, self._cluster, self.shelf
+        self.log = LogExport(connection, cluster, shelf, self._identity)
+        views: dict[str, ViewExport] = {}
+        for dataset in DATASETS:
+            appended_from = (
+                self._appended_from(views[ALIASES.name]) if dataset is EVENTS and not compare_all else None
+            )
+            views[dataset.name] = ViewExport(connection, cluster, dataset, shelf, appended_from)
+        self.series = [*self.log.series, *(view.series for view in views.values())]
+        self._note_what_was_missed()
+        self._write_root()
+        shelf.begin(self._identity, (file for series in self.series for file in series.files.values()))
+        self.log.write()
+        for view in views.values():
+            view.write()
+        shelf.state.finished, shelf.state.interrupted = self._now, False
+        shelf.save()
+        return shelf.report
+
+    def _appended_from(self, aliases: ViewExport) -> int | None:
+        """Stored events change only when the cluster is folded again or pruned, or gains an alias."""
+        state, now = self.shelf.state, self._now
+        last = state.finished
+        if not last or state.interrupted or any(map(self.shelf.is_stale, aliases.series.files.values())):
+            return None
+        return (
+            last.next_position
+            if (last.generation, last.schema_revision) == (now.generation, now.schema_revision)
+            else None
+        )
+
+    def _note_what_was_missed(self) -> None:
+        progress, last = self._cluster.progress, self.shelf.state.finished
+        for what, cutoff_ns in (("events", progress.events_from_ns), ("pods", progress.pods_from_ns)):
+            if cutoff_ns > (last.observed_ns if last else 0):
+                since = f"from {format_time(last.observed_ns)} " if last and last.observed_ns else ""
+                self.shelf.report.notes.append(
+                    f"Cluster {self._cluster.name}: {what} {since}until {format_time(cutoff_ns)} were pruned "
+                    "before they were exported. Usage totals are complete. `prune --archive` exports first."
+                )
+
+    def _write_root(self) -> None:
+        queries = resources.files("history.lake").joinpath("sql").iterdir()
+        files = {layout.MANIFEST: manifests.encode(Header(FORMAT, VERSION))}
+        for path, content in (files | {query.name: query.read_bytes() for query in queries}).items():
+            if self._storage.read(path) != content:
+                self._storage.write(path, content, self.shelf.folder)

@@ -1,0 +1,174 @@
+"""Giving an empty cluster the log of an export, and with it the same rows and ids."""
+
+import heapq
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import zstandard
+from sqlalchemy import Connection, Engine, select, update
+from sqlalchemy.dialects.postgresql import insert
+
+from history.db import migrate, schema
+from history.errors import BadInputError, NotFoundError, RefusedError
+from history.ingest.writer import ClusterWriter
+from history.lake import layout, manifests, parquet
+from history.lake.identity import difference
+from history.lake.manifests import Header, LogFile, RestorePoint
+from history.lake.parquet import DamagedError
+from history.lake.raw_log import TABLES
+from history.lake.storage import Storage
+from history.log.blocks import Block, Entry
+from history.store.progress import load_progress
+
+
+class Restored(NamedTuple):
+    cluster: str
+    files: int
+    events: int  # in the log; those that were pruned are not
+    was_there: bool  # the database had this history already, and nothing was done
+
+
+class _Source(NamedTuple):
+    storage: Storage
+    folder: str  # the cluster's log folder
+    point: RestorePoint
+
+    def rows(self, file: LogFile) -> Iterator[dict[str, Any]]:
+        path, count = f"{self.folder}/{file.path}", 0
+        for piece in parquet.read(self.storage, path):
+            count += len(piece)
+            yield from piece.to_pylist()
+        if count != file.rows:
+            raise DamagedError(f"{self.storage.describe(path)} has {count:,} rows, not {file.rows:,}.")
+
+    def files(self, table: str) -> list[LogFile]:
+        return [file for file in self.point.files if file.table == table]
+
+
+def restore_export(engine: Engine, path: Path | str, cluster: str | None) -> list[Restored]:
+    """Restore an export's clusters, or one restore point, each in one transaction.
+
+    `cluster` picks one of several, or gives the only one another name.
+    """
+    sources = _choose(_sources(str(path)), cluster)
+    with engine.connect() as connection:
+        there = {name for name, source in sources.items() if _is_there(connection, name, source.point)}
+    return [
+        Restored(
+            name,
+            len(source.point.files),
+            _events(source) if name in there else _restore(engine, name, source),
+            name in there,
+        )
+        for name, source in sources.items()
+    ]
+
+
+def _sources(location: str) -> list[_Source]:
+    storage = Storage(location)
+    if manifests.load(storage, layout.MANIFEST, Header) is None:
+        raise BadInputError(f"{storage.name} is not an export: it has no {layout.MANIFEST}.")
+    if folders := [f"{layout.LOG}/{name}" for name in storage.folders(layout.LOG)]:
+        points = {folder: manifests.latest_point(storage, folder) for folder in folders}
+        if unfinished := [folder for folder, point in points.items() if point is None]:
+            raise BadInputError(
+                f"The first export to {storage.describe(unfinished[0])} never finished. Run it again, or "
+                "delete that folder to restore the other clusters."
+            )
+        return [_Source(storage, folder, point) for folder, point in points.items() if point]
+    *above, folder, number = storage.name.split("/")
+    if not number.isdecimal():
+        raise BadInputError(f"The export in {storage.name} has no log to restore: {layout.LOG}/ is missing.")
+    point = manifests.load(storage, layout.MANIFEST, RestorePoint)
+    assert point is not None
+    return [_Source(Storage("/".join(above)), folder, point)]
+
+
+def _choose(sources: list[_Source], cluster: str | None) -> dict[str, _Source]:
+    named = {source.point.cluster: source for source in sources}
+    if cluster is None:
+        return named
+    if len(sources) > 1 and cluster not in named:
+        raise NotFoundError(f"The export has no cluster {cluster!r}. Its clusters are: {', '.join(named)}.")
+    return {cluster: named.get(cluster, sources[0])}
+
+
+def _is_there(connection: Connection, name: str, point: RestorePoint) -> bool:
+    """Raises if the cluster is neither empty nor this history, or the point cannot be restored."""
+    if (
+        point.schema_revision not in migrate.known_revisions()
+        or {file.table for file in point.files} - TABLES.keys()
+    ):
+        raise RefusedError(
+            f"The export of cluster {point.cluster!r} is newer than this program: it is of schema revision "
+            f"{point.schema_revision}, and this program knows up to {migrate.latest_revision()}. "
+            "Upgrade yunikorn-history."
+        )
+    cluster_id = connection.scalar(select(schema.clusters.c.cluster_id).where(schema.clusters.c.name == name))
+    if cluster_id is None or not (progress := load_progress(connection, cluster_id)).next_position:
+        return False
+    if reason := difference(connection, cluster_id, progress, point.identity):
+        raise RefusedError(
+            f"Cluster {name!r} is not empty, and does not have the export's history: {reason}. "
+            "Restore into another database, or under another name with --cluster."
+        )
+    return True
+
+
+def _restore(engine: Engine, name: str, source: _Source) -> int:
+    [exported] = chain.from_iterable(map(source.rows, source.files(schema.progress.name)))
+    with ClusterWriter(engine, name) as writer:
+        connection = writer.connection
+        for file in source.point.files:
+            if file.table not in (schema.blocks.name, schema.progress.name):
+                _insert(connection, writer.cluster_id, source, file)
+        writer.restore(_entries(source))
+        # What the log does not tell: the last positions given out may have been pruned.
+        kept = {key: exported[key] for key in ("next_position", "newest_event_ns", "newest_file_event_ns")}
+        connection.execute(
+            update(schema.progress)
+            .where(schema.progress.c.cluster_id == writer.cluster_id)
+            .values(**kept, generation=exported["generation"] + 1)
+        )
+    return writer.tally.events
+
+
+def _insert(connection: Connection, cluster_id: int, source: _Source, file: LogFile) -> None:
+    statement = insert(TABLES[file.table]).on_conflict_do_nothing()
+    rows: list[dict[str, Any]] = []
+    for row in source.rows(file):
+        rows.append(row | {"cluster_id": cluster_id})
+        if len(rows) >= (16 if "content" in row else 10_000):
+            connection.execute(statement, rows)
+            rows = []
+    if rows:
+        connection.execute(statement, rows)
+
+
+def _blocks(source: _Source) -> Iterator[Block]:
+    """By position. Late history puts those of several days in turn; a file is opened only when it is due."""
+
+    def of(file: LogFile) -> Iterator[tuple[int, Block | None]]:
+        yield file.first_position or 0, None
+        yield from ((row["first_position"], Block(**row)) for row in source.rows(file))
+
+    merged = heapq.merge(*map(of, source.files(schema.blocks.name)), key=lambda pair: pair[0])
+    return (block for _, block in merged if block)
+
+
+def _entries(source: _Source) -> Iterator[Entry]:
+    for block in _blocks(source):
+        try:
+            yield from block.entries()
+        except (zstandard.ZstdError, msgspec.DecodeError, ValueError) as error:
+            where = source.storage.describe(source.folder)
+            raise DamagedError(
+                f"The log in {where} is damaged at position {block.first_position}: {error}"
+            ) from None
+
+
+def _events(source: _Source) -> int:
+    return sum(block.event_count() for block in _blocks(source))
