@@ -4,7 +4,7 @@ UV := .tools/bin/uv
 BIN := .venv/bin
 SYNCED := .venv/.synced
 
-.PHONY: help install run test lint format docs test-spark test-release clean
+.PHONY: help install run test lint format docs test-spark test-release bench clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
@@ -36,6 +36,9 @@ test-spark: $(SYNCED) ## Check the export with Spark; needs Java
 
 test-release: $(SYNCED) ## Build and install the distributions, and check deploy/; needs helm and promtool
 	PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest -n 2 -m release
+
+bench: $(SYNCED) ## Measure speed and size; see docs/benchmarks.md for ARGS
+	$(BIN)/python -m benchmarks $(ARGS)
 
 clean: ## Remove the installed tools
 	rm -rf .venv .tools dist

@@ -1,11 +1,12 @@
 """What every measure shares: one Postgres, timed processes, and the form of a result."""
 
 import itertools
-import os
+import re
 import subprocess
 import sys
 import time
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,15 +44,34 @@ class Run(NamedTuple):
 
 def run(*command: str | Path, feed: Iterable[bytes] = ()) -> Run:
     started = time.perf_counter()
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
+    with (
+        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as process,
+        ThreadPoolExecutor(1) as watcher,
+    ):
+        peak = watcher.submit(_watch_memory, process.pid)
         assert process.stdin
-        process.stdin.writelines(feed)
-        process.stdin.close()
-        _, status, used = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, command)
-    return Run(time.perf_counter() - started, used.ru_maxrss * 1024)
+        with process.stdin:
+            process.stdin.writelines(feed)
+        if process.wait():
+            raise subprocess.CalledProcessError(process.returncode, command)
+        return Run(time.perf_counter() - started, peak.result())
+
+
+def peak_memory(pid: int) -> int | None:
+    """None once the process has ended. getrusage would not do: a child's figure starts at its parent's."""
+    try:
+        found = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
+    except OSError:
+        return None
+    return int(found[1]) * 1024 if found else None
+
+
+def _watch_memory(pid: int) -> int:
+    last = 0
+    while peak := peak_memory(pid):
+        last = peak
+        time.sleep(0.05)
+    return last
 
 
 def scalar(url: str, query: str) -> Any:
