@@ -6,7 +6,9 @@ from datetime import datetime
 
 from history.formats import to_text
 from history.queries.base import Row
+from history.queries.measures.dimensions import LABEL
 from history.queries.usage import OTHER
+from history.times import from_datetime, period_start
 from history.web import display
 from history.web.view import View, just_after
 
@@ -26,6 +28,8 @@ class Cell:
 
 Kind = Callable[[View, Row, str], Cell]
 
+#: In front of a resource's name, the key of its amount in a row that has several.
+AMOUNT_OF = "amount:"
 INFERRED = "Estimated: a start, an end or a size was inferred"
 _SETTINGS = {
     "max_resource": "maximum",
@@ -34,6 +38,7 @@ _SETTINGS = {
     "is_leaf": "leaf",
     "is_managed": "from the configuration",
 }
+_CALENDAR_STEPS = ("day", "week", "month", "quarter", "year")
 _TONES = {
     "good": ("Completed", "released", "open"),
     "busy": ("Running", "Completing", "Starting", "running", "alive"),
@@ -75,8 +80,9 @@ def _figure(view: View, row: Row, key: str) -> Cell:
 
 def _amount(view: View, row: Row, key: str) -> Cell:
     cell = _figure(view, row, key)
-    if estimated := row.get("estimated_amount"):
-        cell.estimate = f"{display.number(estimated)} {row['unit']} of this are estimated"
+    resource = key.removeprefix(AMOUNT_OF)
+    if estimated := row.get("estimated_amount" if resource == key else f"estimated:{resource}"):
+        cell.estimate = f"{display.number(estimated)} of this is estimated"
     return cell
 
 
@@ -99,7 +105,7 @@ def _meter(view: View, row: Row, key: str) -> Cell:
 
 def _sizes(view: View, row: Row, key: str) -> Cell:
     text = display.sizes(row[key])
-    return Cell(text, title=", ".join(display.size(*each) for each in row[key].items()))
+    return Cell(text, "sizes", title=", ".join(display.size(*each) for each in row[key].items()))
 
 
 def _reasons(view: View, row: Row, key: str) -> Cell:
@@ -157,6 +163,39 @@ def _subject(view: View, row: Row, key: str) -> Cell:
     return made
 
 
+def _pod(pod: Row) -> Cell:
+    """Long names lose their middle: those of one application differ at the end."""
+    name = pod_name(pod)
+    short = name if len(name) <= 36 else f"{name[:19]}\N{HORIZONTAL ELLIPSIS}{name[-16:]}"
+    return Cell(short, title=" ".join(dict.fromkeys([name, pod["allocation_key"]])))
+
+
+def _event(event: Row) -> Cell:
+    words = (event["type"], event["change"], event["detail"])
+    return Cell(" ".join(word for word in words if word not in ("NONE", "DETAILS_NONE")), "event")
+
+
+def _reference(view: View, row: Row, key: str) -> Cell:
+    """An application's name leads to it, and anything else to all events that mention it."""
+    if row["type"] == "REQUEST" and row["object_ulid"]:
+        return Cell(row[key], "brief", view.link_to("application", row["object_ulid"]), row[key])
+    if row["detail"] == "QUEUE_APP":
+        then = {"at": just_after(row["occurred_at"]), "from": None, "to": None}
+        return Cell(row[key], "brief", view.link("/find", q=row[key], kind="application", **then), row[key])
+    link = view.link_in_window("/events", mentions=row[key])
+    return Cell(row[key], "brief", link, f"{row[key]}: all its events")
+
+
+def _period(view: View, row: Row, key: str) -> Cell:
+    """A period that the window cuts says so: part of a month must not be billed as all of it."""
+    start_ns, window = from_datetime(row[key]), view.window
+    last_ns = period_start(window.end_ns, view.get("step") or "day", view.zone)
+    cut = start_ns < window.start_ns or start_ns >= last_ns
+    text = display.clock(row[key], view.zone)
+    text = text.removesuffix(" 00:00:00") if view.get("step") in _CALENDAR_STEPS else text
+    return Cell(text + " (part)" * cut, title=row[key].isoformat())
+
+
 def _precise(view: View, row: Row, key: str) -> Cell:
     made = _plain(view, row, key)
     made.text += f".{row[key].microsecond // 1000:03d}"
@@ -164,7 +203,7 @@ def _precise(view: View, row: Row, key: str) -> Cell:
 
 
 def _snapshot(view: View, row: Row, key: str) -> Cell:
-    return Cell("Snapshot", "snapshot", view.link(f"/events/{row[key]}"))
+    return Cell("Show", "snapshot", view.link(f"/events/{row[key]}"))
 
 
 _KINDS: dict[Kind, str] = {
@@ -197,8 +236,15 @@ _KINDS: dict[Kind, str] = {
     _setting: "field",
     _life: "life",
     _subject: "object_id",
+    _reference: "reference_id",
+    _period: "period_start",
     _precise: "occurred_at",
     _snapshot: "position",
+}
+_DERIVED: dict[str, Callable[[Row], Cell]] = {
+    "pod": _pod,
+    "outcome": lambda pod: badge(pod["end_reason"] or pod["state"]),
+    "event": _event,
 }
 _KIND_OF = {key: kind for kind, keys in _KINDS.items() for key in keys.split()}
 #: These hold resources in some rows, and a figure or a name in others.
@@ -208,15 +254,17 @@ _UNKNOWN = ("user", "user_name", "queue", "partition", "namespace", "instance_ty
 
 
 def cell(view: View, row: Row, key: str) -> Cell:
-    if key == "pod":
-        return Cell(pod_name(row), title=row["allocation_key"])
-    if key == "outcome":
-        return badge(row["end_reason"] or row["state"])
+    if key in _DERIVED:
+        return _DERIVED[key](row)
     value = row.get(key)
     if isinstance(value, Cell):
         return value
-    if value is None or value in ([], {}):
-        return Cell("unknown", "unknown") if key in _UNKNOWN else Cell("")
+    if value is None or value in ([], {}, ""):
+        return Cell("unknown" if key in _UNKNOWN else "no label" * key.startswith(LABEL), "unknown")
+    if key.startswith(AMOUNT_OF):
+        return _amount(view, row, key)
+    if key.startswith(LABEL):
+        return _plain(view, row, key)
     if key == "resource" and isinstance(value, str):
         return Cell(display.resource_name(value))
     if key in _SIZES or key.endswith("_resource"):

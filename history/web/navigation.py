@@ -5,7 +5,7 @@ from typing import NamedTuple
 from history.simulator.demo import SIMULATED
 from history.times import DAY, HOUR, MINUTE, to_datetime
 from history.web import display
-from history.web.view import EVERY_CLUSTER, USUAL_NS, View, address
+from history.web.view import EVERY_CLUSTER, View, address
 
 SECTIONS = {
     "Overview": "/",
@@ -61,22 +61,17 @@ def window_label(view: View) -> str:
 
 
 def presets(view: View) -> list[Choice]:
-    """They count back from the last moment observed, not from now: a recording may be old."""
-    history, window = view.history, view.window
-    if life := view.life:
-        short = life.end_ns - life.start_ns <= USUAL_NS
-        whole = (
-            view.here(**{"from": None, "to": None}) if short else view.in_window(life.start_ns, life.end_ns)
-        )
-        return [Choice("Whole life", whole, window == life)]
+    """They count back from the last moment observed, or from an object's end: not from now."""
+    whole, window = view.life or view.history, view.window
     choices = []
     for text, length_ns in _PRESETS.items():
         grain_ns = HOUR if length_ns > DAY else MINUTE
-        start_ns = (history.end_ns - length_ns) // grain_ns * grain_ns
-        if start_ns > history.start_ns:
-            current = (start_ns, history.end_ns) == (window.start_ns, window.end_ns)
-            choices.append(Choice(text, view.in_window(start_ns, None), current))
-    return [*choices, Choice("All", view.in_window(history.start_ns, None), window == history)]
+        start_ns = (whole.end_ns - length_ns) // grain_ns * grain_ns
+        if start_ns > whole.start_ns:
+            current = (start_ns, whole.end_ns) == (window.start_ns, window.end_ns)
+            choices.append(Choice(text, view.in_window(start_ns, whole.end_ns), current))
+    everything = view.in_window(whole.start_ns, whole.end_ns)
+    return [*choices, Choice("Whole life" if view.life else "All", everything, window == whole)]
 
 
 def calendar(view: View) -> list[Choice]:

@@ -13,8 +13,7 @@ from history.web.tables import PAGE_ROWS, Column, Table, table
 from history.web.view import USUAL_NS, View
 
 EVENT_COLUMNS: tuple[Column, ...] = (
-    *("occurred_at", "type", "change", "detail", "object_id", "reference_id", "resource", "message"),
-    "position",
+    *("occurred_at", "position", "event", "object_id", "reference_id", "resource", "message"),
 )
 POD_SORTS = {
     "pod": "name",

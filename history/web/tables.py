@@ -43,11 +43,11 @@ _TITLES = {
     "occurred_at": "Time",
     "object_id": "Object",
     "reference_id": "Reference",
-    "position": "State",
+    "position": "Snapshot",
     "preemptor_application": "Preempted by",
-    "preemptor_queue": "Its queue",
-    "preemptor_user": "Its user",
-    "preemptor_group": "Its group",
+    "preemptor_queue": "Preemptor's queue",
+    "preemptor_user": "Preemptor's user",
+    "preemptor_group": "Preemptor's group",
 }
 
 
@@ -126,9 +126,9 @@ def long_table(
     sort = next((each for each in (view.get("sort"), sort) if each and each.lstrip("-") in (sorts or ())), "")
     if key := sort.lstrip("-"):
         known = sorted(
-            (row for row in rows if row[key] is not None), key=itemgetter(key), reverse=key != sort
+            (row for row in rows if row.get(key) is not None), key=itemgetter(key), reverse=key != sort
         )
-        rows = known + [row for row in rows if row[key] is None]
+        rows = known + [row for row in rows if row.get(key) is None]
     last = max(1, -(-len(rows) // size))
     number = min(view.count(parameter) or 1, last)
     start = (number - 1) * size
@@ -144,7 +144,7 @@ def _orders(rows: Sequence[Row], columns: Sequence[Column]) -> dict[str, str]:
     """Names and times go up at the first click, and figures down."""
     orders = {}
     for key, _ in map(_named, columns):
-        value = next((row[key] for row in rows if row[key] is not None), None)
+        value = next((row[key] for row in rows if row.get(key) is not None), None)
         if isinstance(value, str | datetime | int | Decimal):
             orders[key] = key if isinstance(value, str | datetime) else f"-{key}"
     return orders

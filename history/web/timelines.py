@@ -47,7 +47,10 @@ def application_timeline(view: View, states: Result, pods: Result) -> tuple[Char
         spans.append(span | {"value": ""} if final else span)
     rows = [{"name": pod_name(pod), "spans": list(_pod_spans(view, pod))} for pod in pods]
     upper, lower = _chart(view, [{"name": "State", "spans": spans}]), _chart(view, rows, cut=bool(pods.next))
-    upper.legend = list(dict.fromkeys(Key(span["name"], span["colour"]) for span in spans))
+    names: dict[str, dict[str, None]] = {}
+    for span in spans:
+        names.setdefault(span["colour"], {})[span["name"]] = None
+    upper.legend = [Key(", ".join(names[colour]), colour) for colour in names]
     longest = max((len(row["name"]) for row in rows), default=0) if lower.spec["labelled"] else 0
     upper.spec["gutter"] = lower.spec["gutter"] = longest
     return upper, lower

@@ -24,7 +24,7 @@ T = TypeVar("T")
 #: As the `cluster` of the usage and report pages, it adds up all clusters.
 EVERY_CLUSTER = "*"
 #: As `from`, it opens the window at the start of the history.
-BEGINNING = "0"
+BEGINNING = "start"
 #: How much a chart shows until another window is chosen.
 USUAL_NS = 7 * DAY
 
@@ -55,7 +55,10 @@ class View:
         self.request, self.service = request, service_of(request)
         self.zone, self.zone_name = parse_zone(self.get("tz")), self.get("tz") or "UTC"
         self.from_ns, self.to_ns, self.at_ns = (
-            parse_moment(name, self.get(name), self.zone) for name in ("from", "to", "at")
+            None
+            if (name, self.get(name)) == ("from", BEGINNING)
+            else parse_moment(name, self.get(name), self.zone)
+            for name in ("from", "to", "at")
         )
         Window.of(self.from_ns, self.to_ns)  # refuses a reversed one
         self.from_ns = self.from_ns or None
@@ -261,7 +264,7 @@ class View:
         """An end of the window as its field shows it. Words stay, so that they follow a change of zone."""
         given = self.get(name)
         if ns is None:
-            return BEGINNING if name == "from" and self.asked_window and not self.get("to") else ""
+            return BEGINNING if name == "from" else ""
         return given or format_time(ns, self.zone)
 
     def clock(self, ns: int) -> str:

@@ -12,6 +12,7 @@ from history import settings
 from history.cli.commands.serve import AllowedHosts, NoAuth, ReadTokens, serve
 from history.cli.options import Database, DataDir, connect
 from history.cli.output import note
+from history.cli.tuning import tune_for_bulk
 from history.errors import RefusedError
 
 if TYPE_CHECKING:
@@ -53,6 +54,7 @@ def demo(
                 "simulated usage would count in its totals: unset YKH_DATABASE_URL and YKH_DATA_DIR or "
                 "their keys in the settings file, or give --database or --data-dir to use it all the same"
             )
+        tune_for_bulk()
         with _progress() as on_progress:
             events = content.load(engine, time.time_ns(), on_progress)
         place = "--database URL" if database else f"--data-dir {shlex.quote(str(data_dir))}"

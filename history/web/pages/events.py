@@ -45,6 +45,6 @@ def event_page(view: Viewed, position: int) -> Response:
         view,
         {"events": view.twin("events", position=position, with_state="true")},
         event=event,
-        facts=facts(view, event, EVENT_COLUMNS[:-1]),
+        facts=facts(view, event, [each for each in EVENT_COLUMNS if each != "position"]),
         snapshot=event["state"] and msgspec.json.format(to_json(event["state"])).decode(),
     )

@@ -55,7 +55,7 @@ def overview_page(view: Viewed) -> Response:
         preemptions=table(
             view,
             worst[:_ROWS],
-            ["application", "preemptor_application", "pods", ("lost_amount", f"Lost, {unit}")],
+            ["application", "preemptor_application", "pods", ("lost_amount", "Lost")],
         ),
         health=[
             fact

@@ -26,9 +26,10 @@ from si_events.names import ROOT_QUEUE
 router = APIRouter()
 
 _LATEST = 10
+_LIMITS = ("max_resource", "guaranteed_resource", "max_running_apps", "properties")
 _FACTS: list[Column] = [
     *("partition", "created_at", "removed_at", ("is_managed", "From the configuration"), "status"),
-    *("guaranteed_resource", "max_resource", "max_running_apps", "allocated", "pending", "properties", "id"),
+    *("guaranteed_resource", "max_resource", "max_running_apps", "allocated", "pending", "id", "properties"),
 ]
 _APPLICATIONS = ["application_id", "state", "user_name", "submitted_at", "wait_seconds", "duration_seconds"]
 
@@ -111,13 +112,13 @@ def _changes(view: View, kept: Result) -> Iterator[Row]:
     """A row for each setting that differs from the version before. Until one is described, it is unknown."""
     for old, new in pairwise([{}, *kept]):
         for name in QUEUE_SETTINGS:
-            if (old.get(name) or None) == (new[name] or None):
-                continue
-            before, after = (cell(view, version, name) for version in (old, new))
-            if not before.text:
-                before = Cell("none" if old.get("described") else "", "unknown")
-            yield new | {
-                "field": name,
-                "before": before,
-                "after": after if after.text else Cell("none", "unknown"),
-            }
+            known = old.get("described") or old.get(name) is not None
+            before, after = (cell(view, version, name).text for version in (old, new))
+            changed = before != after or (before and old[name] != new[name])
+            if changed and (known or name in _LIMITS):
+                was = Cell(before) if before else Cell("none" if known else "not seen" * bool(old), "unknown")
+                yield new | {
+                    "field": name,
+                    "before": was,
+                    "after": Cell(after) if after else Cell("none", "unknown"),
+                }

@@ -7,12 +7,12 @@ from itertools import groupby
 from fastapi import APIRouter, Response
 
 from history.queries import units
-from history.queries.base import Result, Row
-from history.queries.queues import queue_diff, queue_lives, queues
+from history.queries.base import Row
+from history.queries.queues import queue_lives, queues
 from history.times import format_time, from_datetime
 from history.web import display
 from history.web.capacity import queues_chart
-from history.web.cells import Cell, cell
+from history.web.cells import Cell
 from history.web.rendering import moment_page, page
 from history.web.tables import Column, Table, long_table, table
 from history.web.view import View, Viewed, just_after
@@ -39,11 +39,9 @@ def queues_page(view: Viewed) -> Response:
         return moment_page("queue_tree.html", view, trees=trees)
     filters = {name: [value] for name, value in narrowed.items() if value}
     chart = queues_chart(view, filters, 170, capacity=False)
-    ends = {"from": format_time(view.window.start_ns), "to": format_time(view.window.end_ns)}
     twins = {
         "queues": view.twin("queues", at=format_time(view.moment_ns), **narrowed),
         "lives": view.twin("queues/lives", **view.times, **narrowed),
-        "diff": view.twin("queues/diff", **ends, **narrowed),
     }
     return page(
         "queues.html",
@@ -52,7 +50,6 @@ def queues_page(view: Viewed) -> Response:
         trees=trees,
         chart=chart.at(view),
         comings=_comings_and_goings(view, narrowed),
-        changes=_changes(view, narrowed),
     )
 
 
@@ -93,7 +90,7 @@ def _size(resource: str, amount: int | None) -> Cell:
 
 
 def _comings_and_goings(view: View, narrowed: Row) -> Table:
-    lives: Result = view.ask_in_window(queue_lives, **narrowed, sort="-created", limit=_MOST_LIVES)
+    lives = view.ask_in_window(queue_lives, **narrowed, sort="-created", limit=_MOST_LIVES)
     if lives.next:
         view.note(f"Only the latest {_MOST_LIVES:,} queues of this window are listed as added or removed.")
     found: list[tuple[datetime, str, Row]] = [
@@ -109,14 +106,3 @@ def _comings_and_goings(view: View, narrowed: Row) -> Table:
             row | {"when": when, "change": Cell(change, tone="good" if change == "added" else "plain")}
         )
     return long_table(view, rows, [("when", "Time"), "change", "path", "partition"], name="lives", size=10)
-
-
-def _changes(view: View, narrowed: Row) -> Table:
-    window = view.window
-    changes = view.try_to_ask(queue_diff, from_ns=window.start_ns, to_ns=window.end_ns, **narrowed)
-    rows = [
-        row | {name: cell(view, {row["field"]: row[name]}, row["field"]) for name in ("before", "after")}
-        for row in changes
-        if row["change"] == "changed"
-    ]
-    return long_table(view, rows, ["path", ("field", "Setting"), "before", "after"], name="changes", size=10)

@@ -191,7 +191,7 @@ def _answer(name: str, question: Question, parameters: dict[str, Any]) -> Answer
     )
     names = [*["period_start"] * bool(question.step), *question.by]
     names += ["cluster"] * (view.every_cluster and not report.dimensions)
-    names += [column for column in rows.columns if column.startswith("preemptor_")]
+    names += [column for column in reversed(rows.columns) if column.startswith("preemptor_")]
     made = long_table(view, rows.rows, [*names, *report.figures], sort="" if question.step else report.sort)
     units = f"{display.resource_name(view.resource)}, in {rows[0]['unit']}" if rows and resources else ""
     return Answer(*report.draw(question), made, question.command(f"report {name}", parameters), units=units)

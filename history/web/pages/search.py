@@ -35,6 +35,7 @@ def search_page(view: Viewed) -> Response:
         if row["kind"] == "partition" or not _lived_in(row, window):
             return RedirectResponse(place(view, row))
         return RedirectResponse(view.link_to(row["kind"], row["id"], cluster=row["cluster"]))
+    view.move_to(next(each for each in view.clusters if each.name == found[-1]["cluster"]))
     rows = [row | {"name": Cell(row["name"], href=place(view, row))} for row in reversed(found)]
     columns: list[Column] = [
         "name",

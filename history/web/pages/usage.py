@@ -4,10 +4,11 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
-from history.queries.base import Result
+from history.queries.base import Result, Row
 from history.queries.units import unit_of
 from history.queries.usage import DIMENSIONS, usage
 from history.web import display, navigation
+from history.web.cells import AMOUNT_OF
 from history.web.charts import TOP, Chart, Periods
 from history.web.navigation import Choice
 from history.web.questions import Answer, Question
@@ -57,7 +58,13 @@ def _answer(question: Question, parameters: dict[str, Any], every: bool) -> Answ
     )
     title, subtitle, chart = _chart(question, options, costs=every and bool(prices))
     command = question.command("usage", parameters, *(["--prices", "PRICES.toml"] if prices else []))
-    return Answer(title, subtitle, chart, _table(question, rows, every), command, _tiles(view, rows))
+    view.notes = [note.replace(": see unpriced_amount", "") for note in view.notes]  # a column of the API
+    if every and parameters["top"]:
+        view.note(
+            "Each resource has its own largest, so a row may leave some of its use and cost to (other)."
+        )
+    made = _bill(question, rows) if every else _table(question, rows)
+    return Answer(title, subtitle, chart, made, command, _tiles(view, rows))
 
 
 def _chart(question: Question, options: dict[str, Any], *, costs: bool) -> tuple[str, str, Chart]:
@@ -83,25 +90,58 @@ def _chart(question: Question, options: dict[str, Any], *, costs: bool) -> tuple
     return display.resource_name(view.resource), subtitle, chart
 
 
-def _table(question: Question, result: Result, every: bool) -> Table:
+def _table(question: Question, result: Result) -> Table:
     view, rows = question.view, result.rows
-    columns: list[Column] = [*["period_start"] * bool(question.step), *question.by]
-    columns += ["resource", "amount", "unit"] if every else [("amount", unit_of(view.resource).usage)]
+    columns: list[Column] = [*_keys(question), ("amount", unit_of(view.resource).usage)]
     columns.append(("estimated_amount", "Of which estimated"))
-    if prices := view.service.prices:
-        columns.append(("cost", f"Cost, {prices.currency}" if prices.currency else "Cost"))
+    if view.service.prices:
+        columns.append(_cost_column(view))
         columns += [("unpriced_amount", "Without a price")] * any(row["unpriced_amount"] for row in rows)
-    if not every and (whole := total(rows, "amount")):
+    if whole := total(rows, "amount"):
         rows = [row | {"share": row["amount"] / whole} for row in rows]
         columns.append("share")
-    return long_table(view, rows, columns, sort="" if question.step or every else "-amount")
+    return long_table(view, rows, columns, sort="" if question.step else "-amount")
+
+
+def _bill(question: Question, result: Result) -> Table:
+    """A row for each group, with its resources side by side and their cost summed."""
+    view, keys = question.view, _keys(question)
+    groups: dict[tuple[Any, ...], Row] = {}
+    for row in result:
+        blank = {key: row[key] for key in keys} | {"cost": None, "estimated_amount": 0}
+        group = groups.setdefault(tuple(row[key] for key in keys), blank)
+        group[f"{AMOUNT_OF}{row['resource']}"] = row["amount"]
+        group[f"estimated:{row['resource']}"] = row["estimated_amount"]
+        if row.get("cost") is not None:
+            group["cost"] = (group["cost"] or 0) + row["cost"]
+            group["estimated_amount"] += row["estimated_amount"]
+    columns: list[Column] = [
+        (f"{AMOUNT_OF}{name}", f"{display.resource_name(name)}, {unit_of(name).usage}")
+        for name in _resources(result)
+    ]
+    columns += [_cost_column(view)] * bool(view.service.prices)
+    sort = "" if question.step else "-cost" if view.service.prices else f"-{AMOUNT_OF}{view.resource}"
+    return long_table(view, list(groups.values()), [*keys, *columns], sort=sort)
+
+
+def _keys(question: Question) -> list[str]:
+    return ["period_start"] * bool(question.step) + question.by
+
+
+def _cost_column(view: View) -> Column:
+    currency = view.service.prices and view.service.prices.currency
+    return "cost", f"Cost, {currency}" if currency else "Cost"
+
+
+def _resources(rows: Result) -> list[str]:
+    return sorted({row["resource"] for row in rows}, key=display.resource_order)
 
 
 def _tiles(view: View, rows: Result) -> list[Tile]:
-    names = sorted({row["resource"] for row in rows}, key=display.resource_order)
+    names = _resources(rows)
     tiles = [amount_tile(display.resource_name(name), name, rows) for name in names]
     if (prices := view.service.prices) and any(row["cost"] is not None for row in rows):
-        unpriced = "some usage has no price" * any(row["unpriced_amount"] for row in rows)
+        unpriced = "priced usage only" * any(row["unpriced_amount"] for row in rows)
         detail = ", ".join(filter(None, [prices.currency, unpriced]))
         estimated = any(row["estimated_amount"] for row in rows if row["cost"])
         title = "Cost" if len(names) > 1 else f"Cost of {display.resource_name(names[0])}"

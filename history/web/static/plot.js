@@ -33,7 +33,7 @@ function draw(plot, spec) {
   const { traces, left, yaxis } = SHAPES[spec.kind].draw(spec, { colour, width, height: height - MARGIN.t - MARGIN.b });
   const every = Math.ceil((spec.ticks.length * TICK_PIXELS) / (width - left));
   const ticks = spec.ticks.filter((_, index) => index % every === 0);
-  const axis = { type: "linear", gridcolor: colour("rule"), zeroline: false };
+  const axis = { type: "linear", gridcolor: colour("rule"), zeroline: false, ticks: "" };
   const layout = {
     width,
     height,
