@@ -71,6 +71,8 @@ def prepare(connection: Connection) -> None:
     """Begin a migration's transaction: of two processes, the second waits here and then finds no work."""
     # Under a stricter default, the second would keep seeing the revision from before it waited.
     connection.execute(text("SET TRANSACTION ISOLATION LEVEL READ COMMITTED"))
+    # Citus needs this to change tables and functions in one transaction. Plain Postgres ignores it.
+    connection.execute(text("SET LOCAL citus.multi_shard_modify_mode = sequential"))
     connection.execute(text("SELECT pg_advisory_xact_lock({}, {})".format(*_LOCK)))
     # CREATE SCHEMA IF NOT EXISTS would demand the right to create one even where it exists.
     if (
