@@ -1,11 +1,8 @@
-"""An application's events about its pods.
-
-An allocation is referred to by a random UUID in 1.4, by `<key>-<n>` in 1.5, and by its key from 1.6 on.
-"""
+"""An application's events about its pods."""
 
 import re
 
-from history.fold import applications, listings, pods, snapshots
+from history.fold import applications, listings, pods, references, snapshots
 from history.fold.records import SECOND_NS, Application, Node, Partition, Pod, Preemption
 from history.fold.state import State
 from history.log.facts import Event
@@ -22,8 +19,6 @@ END_REASONS: dict[int, str] = {
 
 #: An allocation follows the change of state that it causes within this time.
 _SAME_STEP_NS = SECOND_NS // 200
-_NUMBERED = re.compile(r"(.*)-\d{1,6}", re.DOTALL)
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _PREEMPTED = re.compile(r"Preempted by (.+?) from application (.+) in (.+)", re.DOTALL)
 _PREEMPTED_BY_QUOTA = re.compile(r"Preempted by .+ in (.+)", re.DOTALL)
 #: How a REQUEST message begins, with the key as K: the reason to wait, and whether it begins or ends.
@@ -83,75 +78,14 @@ def _pod_named(state: State, app_name: str, key: str) -> Pod | None:
     return None
 
 
-def _key_of(state: State, app: Application, event: Event) -> str:
-    """The key of the request that a new allocation answers."""
-    memo, reference = state.memo, event.reference_id
-    placed = memo.last_placed
-    if memo.ids_are_keys:
-        return reference
-    if placed == reference:
-        # Every release names a recovered pod by its key, so only one that was requested tells them apart.
-        requested = pods.find(state, app.id, reference)
-        memo.ids_are_keys = bool(requested and requested.start_ns is None and requested.end_ns is None)
-        return reference
-    numbered = _NUMBERED.fullmatch(reference)
-    if numbered and (placed == numbered[1] or pods.find(state, app.id, numbered[1])):
-        # Any key is legal, so the reference may be the very key of another request that is waiting.
-        own, shorter = pods.find(state, app.id, reference), pods.find(state, app.id, numbered[1])
-        if placed == numbered[1] or own is None or (shorter and shorter.start_ns is None):
-            return numbered[1]
-    if not _UUID.fullmatch(reference) or pods.find(state, app.id, reference):
-        return reference
-    for pod in state.pods_by_reference.get(reference, ()):
-        if pod.app_id == app.id:
-            return pod.key
-    for pod in reversed(state.pods_by_reference.get(placed or "", ())):
-        owner = state.application_of(pod)
-        unclaimed = owner.name == app.name if owner else _is_unclaimed(pod, event.timestamp_ns)
-        if unclaimed and pod.shape.amounts == event.shape.amounts:
-            return pod.key
-    replacing = memo.replaced is not None and memo.replaced[0] == app.id
-    waiting = [
-        pod
-        for pod in state.open_pods_of(app)
-        if pod.start_ns is None and pod.shape.amounts == event.shape.amounts and (pod.node_id or replacing)
-    ]
-    waiting.sort(key=lambda pod: (pod.node_id is None, pod.kind == pods.PLACEHOLDER))
-    return waiting[0].key if waiting else reference
-
-
-def _is_unclaimed(pod: Pod, at_ns: int) -> bool:
-    """It passes for foreign only because its application's event has not come yet."""
-    return (
-        pod.kind == pods.FOREIGN
-        and pod.end_ns is None
-        and pod.tag_set is None
-        and at_ns - pod.first_ns < SECOND_NS
-    )
-
-
-def _claim_node(state: State, key: str, at_ns: int) -> str | None:
-    """The node of a NODE_ALLOC that was taken for a foreign pod, or for another application's request."""
-    for pod in reversed(state.pods_by_reference.get(key, ())):
-        node_id = pod.node_id
-        if _is_unclaimed(pod, at_ns):
-            pods.drop(state, pod)
-            return node_id
-        if pod.start_ns is None and node_id:
-            pod.node_id = None
-            state.touch_pod(pod)
-            return node_id
-    return None
-
-
 def on_allocated(state: State, event: Event) -> str:
     at_ns, memo = event.timestamp_ns, state.memo
     app = applications.of_event(state, event, active=True)
-    key = _key_of(state, app, event)
+    key = references.key_of_new(state, app, event)
     app = applications.rejoin(state, app, key)
     pod = pods.find(state, app.id, key)
     was_placed = pod is not None and pod.start_ns is None and pod.node_id is not None
-    node_id = pod.node_id if pod and was_placed else _claim_node(state, key, at_ns)
+    node_id = pod.node_id if pod and was_placed else references.claim_node(state, key, at_ns)
     pod = _start(state, app, pod, key, node_id, event)
     state.set_allocation_id(pod, event.reference_id)
     if memo.replaced and memo.replaced[0] == app.id:
@@ -232,27 +166,13 @@ def _share_partition(state: State, app: Application, pod: Pod, at_ns: int) -> No
         applications.place(state, app, partition, app.queue, at_ns)
 
 
-def _allocation(state: State, event: Event) -> Pod | None:
-    """One pod's allocation id may be the key of another, which then comes second."""
-    by_key = None
-    for pod in reversed(state.pods_by_reference.get(event.reference_id, ())):
-        app = state.application_of(pod)
-        if app and app.name == event.object_id and not app.awaited:
-            if pod.allocation_id == event.reference_id:
-                return pod
-            if pod.allocation_id is None:
-                by_key = by_key or pod
-    return by_key
-
-
 def on_released(state: State, event: Event) -> str:
     at_ns, reference = event.timestamp_ns, event.reference_id
-    pod = _allocation(state, event)
+    pod = references.released(state, event)
     app = state.application_of(pod) if pod else None
     if pod is None or app is None:
         app = applications.of_event(state, event, active=False)
-        numbered = None if state.memo.ids_are_keys else _NUMBERED.fullmatch(reference)
-        key = numbered[1] if numbered and numbered[1] in state.pods_by_reference else reference
+        key = references.key_of_unknown(state, reference)
         app = applications.rejoin(state, app, key)
         pod = pods.find(state, app.id, key)
         if pod is None or (pod.start_ns is not None and not pod.may_exist):

@@ -66,7 +66,7 @@ def begin_run(
         _note_unseen(state, memo.observed_ns, at_ns)
     memo.run = Run(earlier.run + 1 if earlier else 1, at_ns, at_ns, started_ns=started_ns)
     memo.first_ns = memo.first_ns or at_ns
-    memo.starting, memo.ids_are_keys = fresh, False
+    memo.starting, memo.id_style = fresh, None
     memo.replaced = memo.last_placed = None
     memo.unplaced_changes, memo.unplaced_removals, memo.early_cordons = {}, {}, {}
     return memo.run

@@ -53,8 +53,8 @@ def move(state: State, pod: Pod, app: Application) -> None:
 
 
 def start(state: State, pod: Pod, at_ns: int, *, exact: bool) -> None:
-    if not exact and pod.node_id and pod.seen_ns:
-        at_ns = min(at_ns, pod.seen_ns)  # its node told of it, and its application's event was lost
+    if not exact and pod.app_id:
+        at_ns = min(at_ns, _claim_placement(state, pod) or at_ns)
     pod.start_ns, pod.seen_ns = at_ns, None
     pod.start_estimated = not exact
     if at_ns < pod.first_ns:
@@ -64,6 +64,21 @@ def start(state: State, pod: Pod, at_ns: int, *, exact: bool) -> None:
     if pod.waits:
         stop_waiting(state, pod, at_ns)
     state.touch_pod(pod)
+
+
+def is_presumed_foreign(pod: Pod) -> bool:
+    """Only a NODE_ALLOC has told of it."""
+    return pod.kind == FOREIGN and pod.end_ns is None and pod.tag_set is None
+
+
+def _claim_placement(state: State, pod: Pod) -> int | None:
+    """When a node told of a pod whose application's event was lost."""
+    for other in state.pods_by_reference[pod.key]:
+        if is_presumed_foreign(other):
+            drop(state, other)
+            pod.node_id = other.node_id
+            return other.start_ns
+    return pod.seen_ns if pod.node_id else None
 
 
 def mark_ended(state: State, pod: Pod, at_ns: int, reason: str, *, exact: bool) -> None:

@@ -1,6 +1,6 @@
 """What the fold keeps. Fields are named as the columns that store them (see `history.db.schema`)."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -219,7 +219,7 @@ class Memo(Struct, gc=False):
     early_cordons: dict[str, bool] = {}  # NODE_SCHEDULABLE comes before the node's ADD
     replaced: tuple[str, str | None, int] | None = None  # application, node and serial of a placeholder
     last_placed: str | None = None  # the key of the latest NODE_ALLOC
-    ids_are_keys: bool = False  # as from 1.6 on
+    id_style: Literal["uuid", "numbered", "key"] | None = None  # of allocations: 1.4, 1.5, and later
 
 
 class Changes(Struct):

@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 
-from tests.support.script import ADD, APP, CORE, NODE, NONE, REMOVE, REQUEST
+from tests.support.script import ADD, APP, CORE, NODE, NONE, REMOVE, REQUEST, Script
 
 DOUBLE = {"vcore": 2000, "pods": 1}
 #: What each release calls the allocation of a key.
@@ -258,3 +258,42 @@ def test_a_dropped_allocation_event_is_made_good_by_the_nodes(s, fold):
         ("no-node", 10, 30, "n2", "released", False),
         ("no-start", 10, 30, "n1", "released", True),
     ]
+
+
+def test_a_pod_of_which_only_its_node_told_is_not_left_foreign(s, fold):
+    s.submit("job")
+    s.run("job", "first")
+    for key in ("dumped", "released"):
+        s.at(10).event(NODE, ADD, 303, "n2", key, CORE)
+        with s.muted():
+            s.run("job", key, "n2")
+    s.at(20).release("job", "released")
+    s.at(30).reconcile()
+    history = fold(s)
+    assert history.allocations() == [
+        ("dumped", 10, None, "n2", None, True),
+        ("first", 0, None, "n1", None, False),
+        ("released", 10, 20, "n2", "released", True),
+    ]
+    assert history.rows("foreign_pods", "allocation_key") == []
+
+
+def test_a_missed_request_keeps_its_key_in_1_5(s, fold):
+    s.submit("job")
+    s.run("job", "first", reference="first-0")
+    with s.muted():
+        s.run("job", "missed", reference="missed-0")
+    s.at(10).complete("job")
+    assert fold(s).rows("allocations", "allocation_key") == ["first", "missed"]
+
+
+def test_a_key_that_is_a_uuid_is_not_taken_for_an_allocation_of_1_4(fold):
+    s, key = Script(), GENERATIONS["1.4"]("real")
+    with s.muted():
+        s.start().submit("gang")
+        s.run("gang", "holder", placeholder=True)
+        s.request("gang", key)
+    s.at(10).request("gang", "waiting")
+    s.release("gang", "holder", 503)
+    s.allocate("gang", key, replacing=True)
+    assert fold(s).rows("allocations", "allocation_key", "NOT placeholder") == [key]
