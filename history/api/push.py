@@ -39,7 +39,7 @@ def push_router(engine: Engine) -> APIRouter:
     """The caller puts it behind write access."""
     router = APIRouter()
 
-    @router.post("/api/v2/clusters/{name}/events", tags=["write"], openapi_extra={"requestBody": _BODY})
+    @router.post("/api/v2/clusters/{name:path}/events", tags=["write"], openapi_extra={"requestBody": _BODY})
     async def push_events(
         request: Request, name: Name, instance: Instance, first_event_id: FirstEventId
     ) -> Receipt:

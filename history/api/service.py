@@ -51,6 +51,7 @@ class Service:
         """One read-only snapshot. No statement outlasts the time limit, and none starts after it."""
         seconds = self.limits.seconds
         with reading(self.engine, seconds) as connection:
+            connection.execution_options(most_rows=self.limits.rows)
             deadline = time.monotonic() + seconds
 
             @event.listens_for(connection, "before_execute")

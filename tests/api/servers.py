@@ -14,6 +14,7 @@ import httpx
 from history.api import server
 from history.api.service import Service
 from tests.support.cli import start_cli
+from tests.support.script import T0
 
 
 def client_of(url):
@@ -60,6 +61,16 @@ def body(response):
 
 def rows(client, route, **params):
     return body(client.get(f"/api/v2/{route}", params=params or None))["rows"]
+
+
+def push(client, headers=None, *, cluster="pushed", number=0):
+    """Send the event with this id, which adds the node n<number>."""
+    event = {"type": 3, "eventChangeType": 2, "objectID": f"n{number}", "timestampNano": T0 + number}
+    return client.post(
+        f"/api/v2/clusters/{cluster}/events?instance=one&first_event_id={number}",
+        json=event,
+        headers={"content-type": "application/x-ndjson", **(headers or {})},
+    )
 
 
 def cells(response):

@@ -10,7 +10,7 @@ import pytest
 
 from history.api import access
 from history.api.access import COOKIE, SESSION_SECONDS, Access, parse_proxies
-from tests.api.servers import body, client_of, problem, real_server, threaded_server
+from tests.api.servers import body, client_of, problem, push, real_server, threaded_server
 
 HEALTH = ["/api/v1/health/liveness", "/api/v1/health/readiness"]
 STATUS = "/api/v2/status"
@@ -19,14 +19,6 @@ USER = {"x-forwarded-user": "ann"}
 
 def bearer(token):
     return {"authorization": f"Bearer {token}"}
-
-
-def push(client, headers=None):
-    return client.post(
-        "/api/v2/clusters/pushed/events?instance=one&first_event_id=0",
-        content=b'{"type":3,"objectID":"n1","timestampNano":1772409600000000000,"eventChangeType":2}\n',
-        headers={"content-type": "application/x-ndjson", **(headers or {})},
-    )
 
 
 @pytest.fixture(scope="module")

@@ -1,12 +1,14 @@
 """Limits on rows and time: an answer is whole, or says that it is not."""
 
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import quote
 
 import psycopg
 import pytest
 
 from history.api.app import REQUESTS_AT_ONCE
 from history.api.service import Limits
+from tests.api.fleet import ODD
 from tests.api.servers import body, problem, rows, threaded_server
 from tests.support.script import Script, store
 
@@ -36,6 +38,12 @@ def small(fleet_engine):
 )
 def test_too_many_rows_are_refused_and_never_cut(path, small):
     assert " 4" in problem(small.get(f"/api/{path}"), 422)
+
+
+@pytest.mark.parametrize("question", ["usage?by=user", "usage?by=user&top=1", "reports/utilization?by=node"])
+def test_a_million_sums_are_refused_before_they_are_all_worked_out(question, small):
+    response = small.get(f"/api/v2/{question}&step=2s&cluster={quote(ODD)}")
+    assert "to work out" in problem(response, 422)
 
 
 def test_exactly_the_limit_passes(small):

@@ -5,7 +5,7 @@ from urllib.parse import quote
 import pytest
 
 from tests.api.fleet import HOURS, NAMES, ODD, queue_of
-from tests.api.servers import body, cells, rows
+from tests.api.servers import body, cells, push, rows, threaded_server
 
 FORMULAS = [name for name in NAMES if name[0] in "=+-@"]
 
@@ -62,3 +62,9 @@ def test_the_link_to_the_next_page_keeps_a_name(name, api):
 def test_a_cell_that_starts_like_a_formula_stays_text(route, params, column, api):
     response = api.get(f"/api/v2/{route}", params={"cluster": ODD, "format": "csv", **params})
     assert {row[column] for row in cells(response)} == {"'" * (name in FORMULAS) + name for name in NAMES}
+
+
+def test_events_can_be_pushed_to_a_cluster_of_any_name(engine):
+    with threaded_server(engine, write_engine=engine) as client:
+        assert body(push(client, cluster=in_path(ODD)))["accepted"] == 1
+        assert [row["cluster"] for row in rows(client, "events")] == [ODD]

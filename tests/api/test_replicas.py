@@ -10,7 +10,7 @@ from history.db.embedded import PrivatePostgres
 from history.db.embedded.programs import find_programs
 from tests.api.pgbouncer import pgbouncer
 from tests.api.questions import QUESTIONS
-from tests.api.servers import body, problem, real_server, rows
+from tests.api.servers import body, problem, push, real_server, rows
 from tests.support.tools import output_of
 
 UHS = (
@@ -54,27 +54,18 @@ def servers(tmp_path):
 def test_questions_go_to_the_replica_and_events_to_the_primary(servers, wait_for):
     primary, replica = servers
 
-    def push(number):
-        event = {"type": 3, "objectID": f"n{number}", "timestampNano": 1772409600 * 10**9 + number}
-        response = client.post(
-            f"/api/v2/clusters/pushed/events?instance=one&first_event_id={number}",
-            json=event | {"eventChangeType": 2},
-            headers={"content-type": "application/x-ndjson"},
-        )
-        assert body(response)["accepted"] == 1
-
     def nodes():
         return [row["object_id"] for row in rows(client, "events")]
 
     with real_server("--database", primary.url, "--read-database", replica.url) as client:
-        push(0)
+        body(push(client, number=0))
         wait_for(lambda: nodes() == ["n0"])
         for route in ("usage?by=queue&peak=true", "reports/utilization", "apps", "state/n0", "status"):
             body(client.get(f"/api/v2/{route}"))
 
         execute(replica.url, "SELECT pg_wal_replay_pause()")
         wait_for(lambda: execute(replica.url, "SELECT pg_get_wal_replay_pause_state()") == [("paused",)])
-        push(1)
+        body(push(client, number=1))
         assert execute(primary.url, "SELECT count(*) FROM history.events") == [(2,)]
         assert nodes() == ["n0"]
 
@@ -84,7 +75,7 @@ def test_questions_go_to_the_replica_and_events_to_the_primary(servers, wait_for
         assert response.headers["retry-after"]
         assert client.get("/api/v1/health/readiness").status_code == 503
         assert client.get("/api/v1/health/liveness").status_code == 200
-        push(2)
+        body(push(client, number=2))
 
         replica.attach()
         wait_for(lambda: nodes() == ["n0", "n1", "n2"])

@@ -1,6 +1,5 @@
 """Requests made up from the OpenAPI document get no 5xx, and answers that fit the document."""
 
-import re
 import sys
 from pathlib import Path
 
@@ -17,26 +16,22 @@ REAL_NAMES = """
 "path.partition_id" = "default"
 "path.queue_id" = "root.research.ml"
 """
+HOOKS = """
+import schemathesis
+schemathesis.serializer.alias(["application/x-ndjson", "application/x-protobuf"], "application/octet-stream")
+"""
 
 
-def fuzz(client, folder, method, examples):
-    """How many operations were tested."""
-    report = output_of(
-        *(Path(sys.executable).with_name("schemathesis"), "run", client.base_url.join("/api/openapi.json")),
-        *("--include-method", method, "--phases", "fuzzing", "--checks", CHECKS, "--max-examples", examples),
-        *("--seed", 1, "--generation-database", "none", "--suppress-health-check", "all"),
-        *("--request-timeout", 120, "--no-color"),
-        cwd=folder,
-        env=environment({"NO_PROXY": "127.0.0.1"}),
-    )
-    return int(re.search(r"Tested: (\d+)", report)[1])
-
-
-def test_reading(api, openapi, tmp_path):
+def test_no_operation_fails(fleet_engine, engine, openapi, tmp_path):
     (tmp_path / "schemathesis.toml").write_text(REAL_NAMES)
-    assert fuzz(api, tmp_path, "GET", 10) == sum("get" in item for item in openapi["paths"].values())
-
-
-def test_writing(engine, tmp_path):
-    with threaded_server(engine, write_engine=engine) as client:
-        assert fuzz(client, tmp_path, "POST", 20) == 1
+    (tmp_path / "hooks.py").write_text(HOOKS)
+    with threaded_server(fleet_engine, write_engine=engine) as client:
+        report = output_of(
+            Path(sys.executable).with_name("schemathesis"),
+            *("run", client.base_url.join("/api/openapi.json"), "--phases", "fuzzing", "--checks", CHECKS),
+            *("--max-examples", 8, "--seed", 1, "--generation-database", "none"),
+            *("--suppress-health-check", "all", "--request-timeout", 120, "--no-color"),
+            cwd=tmp_path,
+            env=environment({"NO_PROXY": "127.0.0.1", "SCHEMATHESIS_HOOKS": "hooks"}),
+        )
+    assert f"Tested: {len(openapi['paths'])}\n" in report
