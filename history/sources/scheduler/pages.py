@@ -1,15 +1,18 @@
 """One answer of the batch route, read only as far as it is wanted."""
 
 import contextlib
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import msgspec
 
-from history.sources.json_stream import Kind, Piece, one_line, split
+from history.sources.json_stream import JsonSplitter, Kind, Piece, one_line, split
 from history.sources.scheduler.client import SchedulerClient, SchedulerError
 
 #: A page is left unread past this size.
 MAX_PAGE_BYTES = 8 * 2**20
+_SLICE_BYTES = 2**19
 
 # These pieces are one element of the array, and so have an id, although they are no event.
 _WHOLE_ELEMENT = ("too long", "not an event")
@@ -19,6 +22,13 @@ class _Head(msgspec.Struct):
     instance: str = msgspec.field(name="InstanceUUID")
     lowest: int = msgspec.field(default=0, name="LowestID")
     highest: int = msgspec.field(default=0, name="HighestID")
+
+
+class _Whole(_Head):
+    records: list[msgspec.Raw] | None = msgspec.field(default=None, name="EventRecords")
+
+
+_whole = msgspec.json.Decoder(_Whole)
 
 
 @dataclass(frozen=True)
@@ -54,7 +64,7 @@ def read_page(client: SchedulerClient, start: int, count: int, asked_at: float) 
     try:
         with contextlib.closing(chunks):
             ended = False
-            for piece in split(chunks):
+            for piece in _pieces(chunks):
                 if ended:
                     break
                 if piece.kind in (Kind.PAGE, Kind.PAGE_END, Kind.VALUE):
@@ -75,6 +85,34 @@ def read_page(client: SchedulerClient, start: int, count: int, asked_at: float) 
         raise SchedulerError(f"{client.target.url} answered with no page of events: is it a YuniKorn?")
     del records[max(head.highest + 1 - start, 0) :]
     return Page(head.instance, head.lowest, head.highest, start, asked_at, records, fault)
+
+
+def _pieces(chunks: Iterator[bytes]) -> Iterator[Piece]:
+    """A sound page of the usual size is decoded at once, which is several times quicker than splitting it."""
+    body = bytearray()
+    try:
+        for chunk in chunks:
+            body += chunk
+            if len(body) >= MAX_PAGE_BYTES:
+                break
+    except SchedulerError:
+        yield from JsonSplitter().feed(bytes(body))
+        raise
+    try:
+        whole = _whole.decode(body)
+    except (ValueError, RecursionError):
+        yield from split(itertools.chain(_drain(body), chunks))
+        return
+    records, whole.records = whole.records or [], None
+    yield Piece(Kind.PAGE, msgspec.json.encode(whole), 1)
+    for record in records:
+        yield Piece(Kind.ELEMENT, bytes(record), 1)
+
+
+def _drain(body: bytearray) -> Iterator[bytes]:
+    while body:
+        yield bytes(body[:_SLICE_BYTES])
+        del body[:_SLICE_BYTES]
 
 
 def _read_head(piece: Piece) -> _Head | None:

@@ -29,21 +29,21 @@ def parse_targets(
     schedulers: Sequence[str], default_cluster: str, files: Mapping[str, Sequence[str]]
 ) -> list[Target]:
     """Read `[NAME=]URL` values. `files` has `[NAME=]FILE` values for the fields of `Credentials`."""
-    urls: dict[str, str] = {}
-    for scheduler in schedulers:
-        name, url = _split_name(scheduler.strip())
+    urls: dict[str, tuple[str, bytes | None]] = {}
+    for number, scheduler in enumerate(schedulers, 1):
+        name, text = _split_name(scheduler.strip())
+        url = _parse_url(text, f"scheduler {number}" if len(schedulers) > 1 else "the scheduler")
         name = name or default_cluster
         if name in urls:
             raise BadInputError(f"two schedulers are named {name!r}: give each its own, as NAME=URL")
         urls[name] = url
     chosen = {kind: _files_by_cluster(values, list(urls)) for kind, values in files.items()}
     targets = []
-    for name, text in urls.items():
-        url, login = _parse_url(text, name)
+    for name, (address, login) in urls.items():
         mine = {kind: found.get(name) or found.get(None) for kind, found in chosen.items()}
         credentials = Credentials(login=login, **mine)
         credentials.check()
-        targets.append(Target(name, url, credentials))
+        targets.append(Target(name, address, credentials))
     return targets
 
 
@@ -61,9 +61,9 @@ def _files_by_cluster(values: Sequence[str], clusters: list[str]) -> dict[str | 
     return files
 
 
-def _parse_url(text: str, name: str) -> tuple[str, bytes | None]:
-    """No error quotes the URL, since it may hold a password."""
-    malformed = BadInputError(f"the scheduler URL of cluster {name!r} is malformed: {_URL_FORM}")
+def _parse_url(text: str, which: str) -> tuple[str, bytes | None]:
+    """No error quotes the URL, or the name that was split from it, since either may hold a password."""
+    malformed = BadInputError(f"the URL of {which} is malformed: {_URL_FORM}")
     try:
         url = httpx.URL(text)
     except (httpx.InvalidURL, UnicodeError):
