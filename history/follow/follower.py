@@ -1,8 +1,11 @@
 """Follows one cluster for ever: as its writer, or as a standby while another process is."""
 
 import contextlib
+import os
+import socket
 import threading
 import time
+from typing import Any
 
 from sqlalchemy import Engine
 
@@ -27,6 +30,7 @@ class Follower:
         self.client = SchedulerClient(target, pace.timeout_seconds)
         self.pulse = Pulse(target.cluster)
         self._target, self._pace, self._stopping = target, pace, stopping
+        self._line: socket.socket | None = None  # a second handle on the writer's connection
 
     def run(self, engine: Engine) -> None:
         """Returns only when asked to stop. After any failure, it starts over from what was committed."""
@@ -36,11 +40,20 @@ class Follower:
                     while not self._stopping.is_set():
                         self._stopping.wait(self._take_turn(engine))
             except (*DATABASE_ERRORS, HistoryError, OSError) as error:
+                if self._stopping.is_set():
+                    return
                 self.pulse.fail("cannot write to the database", describe(error))
             except Exception as error:
                 self.pulse.fail("internal error", repr(error), bug=True)
             self.pulse.role = "starting"
             self._stopping.wait(retry_seconds(self.pulse.failures))
+
+    def hang_up(self) -> None:
+        """From another thread, fail a write that is stuck. Python would wait for it before it exits."""
+        self.pulse.log.warning("stopping without waiting; what is not committed will be read again")
+        if self._line:
+            with contextlib.suppress(OSError):  # it is closed between turns
+                self._line.shutdown(socket.SHUT_RDWR)
 
     def _take_turn(self, engine: Engine) -> float:
         """Write for as long as the lock is ours. Returns the seconds to wait before trying for it again."""
@@ -51,7 +64,7 @@ class Follower:
             self.pulse.recover()
             self._adopt_lag(engine)
             return _LOCK_SECONDS
-        with writer:
+        with writer, _line_of(writer) as self._line:
             self._become("writer")
             self._adopt_lag(engine)
             self._write(engine, writer)
@@ -89,3 +102,8 @@ class Follower:
         if role != self.pulse.role:
             self.pulse.role = role
             self.pulse.log.info("writing" if role == "writer" else "standing by", scheduler=self._target.url)
+
+
+def _line_of(writer: ClusterWriter) -> socket.socket:
+    driver: Any = writer.connection.connection.dbapi_connection
+    return socket.socket(fileno=os.dup(driver.fileno()))

@@ -27,7 +27,7 @@ class Followers:
             check_name(target.cluster)
         self._stopping = threading.Event()
         self._followers = {target.cluster: Follower(target, pace, self._stopping) for target in targets}
-        self._threads: list[threading.Thread] = []
+        self._threads: dict[Follower, threading.Thread] = {}
         self.clusters = list(self._followers)
         self.pulses: list[Pulse] = [follower.pulse for follower in self._followers.values()]
         if registry is not None:
@@ -39,14 +39,16 @@ class Followers:
                 target=follower.run, args=[engine], name=f"follow {cluster}", daemon=True
             )
             thread.start()
-            self._threads.append(thread)
+            self._threads[follower] = thread
 
     def stop(self) -> None:
         """Let the batches in hand commit. One that takes too long is read again at the next start."""
         self._stopping.set()
         deadline = time.monotonic() + _STOP_SECONDS
-        for thread in self._threads:
+        for follower, thread in self._threads.items():
             thread.join(max(deadline - time.monotonic(), 0))
+            if thread.is_alive():
+                follower.hang_up()
 
     def health(self) -> list[Health]:
         return [pulse.health() for pulse in self.pulses]

@@ -38,7 +38,7 @@ def start(tmp_path):
 
 
 @pytest.fixture
-def ingest(start, database):
+def ingest(database, start):
     def ingest(scheduler, *args, into=database):
         return start(
             "ingest", "--scheduler", scheduler, "--database", into.url, "--poll-interval=50ms", *args

@@ -73,7 +73,7 @@ class Database:
         try:
             wait_for(lambda: self.rows(query) == expected)
         except AssertionError:
-            assert self.rows(query) == expected
+            assert (found := self.rows(query)) == expected, f"{found} != {expected}"
 
     def events(self):
         return self.rows(

@@ -4,7 +4,8 @@ import threading
 
 import pytest
 
-from tests.follow.scripted import Scripted
+from history.log.reading import read_arrivals
+from tests.follow.scripted import QUEUE, Scripted
 from tests.support.waiting import wait_for
 
 _APPLICATIONS = (
@@ -120,9 +121,7 @@ def test_a_dropped_end_is_found_and_running_pods_are_left_alone(dumps, serve, in
     assert {ending[1:] for ending in others} == {("released", False), (None, False)}
 
 
-def test_usage_accrues_on_a_quiet_cluster_and_unchanged_dumps_log_no_objects(
-    serve, ingest, database, call_cli
-):
+def test_usage_accrues_on_a_quiet_cluster(serve, ingest, database, call_cli):
     scheduler = Scripted()
     scheduler.start_pod(scheduler.submit("app"), "pod")
     url = serve(scheduler)
@@ -145,6 +144,34 @@ def test_usage_accrues_on_a_quiet_cluster_and_unchanged_dumps_log_no_objects(
     assert database.gaps() == []
 
 
+def test_only_what_changed_in_a_dump_is_logged(serve, ingest, database, engine, call_cli):
+    scheduler = Scripted()
+    scheduler.start_pod(scheduler.submit("steady-app"), "steady-pod")
+    process = ingest(serve(scheduler), "--reconcile-interval=100ms")
+
+    def await_dumps(more):
+        count = scheduler.asked("fullstatedump") + more
+        wait_for(lambda: scheduler.asked("fullstatedump") >= count)
+
+    database.await_rows(_PODS, [("steady-pod", "ns-blue", "blue")])
+    await_first_dump(database)
+    await_dumps(2)
+    start = database.value("SELECT next_position FROM history_store.progress")
+    with scheduler.lock:
+        scheduler.queues[QUEUE]["maxRunningApps"] = 7  # no event tells of this
+    database.await_rows("SELECT max(max_running_apps) FROM history.queue_versions", [(7,)])
+    await_dumps(2)
+    process.stop()
+
+    with engine.connect() as connection:
+        cluster_id = database.value("SELECT cluster_id FROM history_store.clusters")
+        lines = [entry.line for entry in read_arrivals(connection, cluster_id, start)]
+    assert len(lines) > 1
+    assert sum(b"maxRunningApps" in line for line in lines) == 1
+    assert not any(b"steady" in line or b"node-1" in line for line in lines)
+    call_cli("verify", "--database", database.url).ok()
+
+
 @pytest.mark.parametrize("buffer", ["wrapped", "empty"])
 def test_the_first_start_learns_what_was_already_running(buffer, serve, ingest, database):
     scheduler = Scripted(ring=50, announce=buffer == "wrapped")
@@ -161,7 +188,7 @@ def test_the_first_start_learns_what_was_already_running(buffer, serve, ingest, 
     database.await_events(51 if buffer == "wrapped" else 1)
 
 
-def test_an_overrun_is_counted_and_repaired(serve, ingest, database):
+def test_an_overrun_is_counted_and_repaired(serve, ingest, database, call_cli):
     scheduler = Scripted(ring=50)
     app = scheduler.submit("app")
     ended = scheduler.start_pod(app, "ended")
@@ -177,6 +204,9 @@ def test_an_overrun_is_counted_and_repaired(serve, ingest, database):
 
     database.await_rows(_ENDS, [("ended", "vanished", True), ("kept", None, False), ("new", None, True)])
     assert database.gaps() == [("buffer_overrun", len(scheduler.events) - read - 50)]
+    (status,) = call_cli("status", "--format=json", "--database", database.url).json()
+    assert (status["gaps"], status["events_lost"]) == (1, database.gaps()[0][1])
+    call_cli("verify", "--database", database.url).ok()
 
 
 def test_an_answer_from_another_instance_is_not_taken_for_this_one(serve, ingest, database):
@@ -186,6 +216,7 @@ def test_an_answer_from_another_instance_is_not_taken_for_this_one(serve, ingest
     def answer(request):
         if "batch" in request.path or restarted.is_set():
             return scheduler(request)
+        wait_for(lambda: database.rows(_APPLICATIONS))
         with scheduler.lock:
             if not restarted.is_set():
                 scheduler.restart()

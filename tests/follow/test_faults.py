@@ -7,6 +7,10 @@ import threading
 
 import psycopg
 
+from history.follow import follower
+from history.follow.followers import Followers
+from history.follow.pace import Pace, retry_seconds
+from history.sources.scheduler.target import parse_targets
 from tests.follow.processes import Database
 from tests.follow.scripted import Scripted
 from tests.follow.servers import fetch
@@ -15,6 +19,8 @@ from tests.support.waiting import wait_for
 _CURSOR = "SELECT next_event_id, (SELECT count(*) FROM history_store.events) FROM history_store.cursors"
 _WRITER = """SELECT pid FROM pg_locks JOIN pg_database ON oid = database
     WHERE datname = current_database() AND locktype = 'advisory' AND mode = 'ExclusiveLock' AND granted"""
+
+_BLOCKED = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
 
 
 def assert_all_stored_once(database, scheduler):
@@ -54,6 +60,7 @@ def test_each_fault_of_a_scheduler_is_named_and_waited_out(serve, ingest, databa
         "did not answer within 1 s": lambda request: over.wait(),
         "set event.trackingEnabled to true": untracked,
     }
+    status = ("status", "--format=json", "--database", database.url)
     for words in faults:
         assert_all_stored_once(database, scheduler)
         fault = faults[words]
@@ -61,7 +68,6 @@ def test_each_fault_of_a_scheduler_is_named_and_waited_out(serve, ingest, databa
         process.await_log(words)
         if fault is untracked:
             wait_for(lambda: process.metric("ykh_ingest_lag_seconds") > 1)
-            status = ("status", "--format=json", "--database", database.url)
             wait_for(lambda: "trackingEnabled" in (call_cli(*status).json()[0]["last_error"] or ""))
         fault = None
         scheduler.chatter(3)
@@ -112,13 +118,37 @@ def test_sigterm_in_mid_batch_stops_cleanly(serve, ingest, database):
     with psycopg.connect(database.url) as blocker:
         blocker.execute("LOCK history_store.events IN SHARE MODE")
         scheduler.chatter(100)
-        wait_for(
-            lambda: database.rows("SELECT 1 FROM pg_locks WHERE pg_backend_pid() <> pid AND NOT granted")
-        )
+        wait_for(lambda: database.rows(_BLOCKED))
         process.stop()
+        assert "will be read again" in process.log
         assert database.rows(_CURSOR) == [(3, 3)]
     ingest(url)
     assert_all_stored_once(database, scheduler)
+
+
+def test_a_restart_needs_neither_the_log_nor_old_events(serve, ingest, database):
+    scheduler = Scripted()
+    app = scheduler.submit("app")
+    pod = scheduler.start_pod(app, "pod")
+    url, read = serve(scheduler), len(scheduler.events)
+    process = ingest(url)
+    database.await_events(read)
+    process.stop()
+    database.rows("DELETE FROM history_store.blocks")
+    scheduler.requests.clear()
+    scheduler.end_pod(app, pod)
+    ingest(url)
+
+    assert_all_stored_once(database, scheduler)
+    assert database.rows("SELECT end_reason, estimated FROM history.allocations") == [("released", False)]
+    probe, resumed, *_ = (path.partition("?")[2] for path in scheduler.requests if "batch" in path)
+    assert (probe, resumed.partition("&")[0]) == ("start=0&count=1", f"start={read}")
+
+
+def test_retries_slow_down_with_jitter_but_never_stop():
+    for failures, longest in {1: 0.25, 3: 1, 5: 4, 10**9: 4}.items():
+        waits = {retry_seconds(failures) for _ in range(20)}
+        assert longest / 2 <= min(waits) < max(waits) <= longest
 
 
 def test_a_follower_that_starts_while_postgres_is_away_waits_for_it(serve, ingest, own_postgres):
@@ -128,6 +158,7 @@ def test_a_follower_that_starts_while_postgres_is_away_waits_for_it(serve, inges
     process = ingest(serve(scheduler), "--metrics-port=0", into=database)
     process.await_log("cannot use the database")
     wait_for(lambda: process.metric("ykh_ingest_lag_seconds") > 1)
+    assert scheduler.requests == []  # so nothing piles up in memory
     own_postgres.attach()
     assert_all_stored_once(database, scheduler)
 
@@ -185,3 +216,20 @@ def test_failover_doubles_nothing(serve, ingest, database):
         chatting = False
     third.stop()
     assert_all_stored_once(database, scheduler)
+
+
+def test_a_writer_that_is_cut_off_makes_way_for_one_that_is_not(serve, ingest, database, engine, monkeypatch):
+    monkeypatch.setattr(follower, "_CUT_OFF_SECONDS", 1)
+    scheduler, reachable = Scripted(), True
+    url = serve(lambda request: scheduler(request) if reachable else request.send(503, b""))
+    cut_off = Followers(parse_targets([url], "default", {}), Pace(0.05, 300, 60, 60, 100))
+    cut_off.start(engine)
+    try:
+        database.await_events(3)
+        ingest(serve(scheduler)).await_log('"standing by"')
+        reachable = False
+        scheduler.chatter(5)
+        assert_all_stored_once(database, scheduler)
+        wait_for(lambda: [(each.role, each.healthy) for each in cut_off.health()] == [("standby", True)])
+    finally:
+        cut_off.stop()

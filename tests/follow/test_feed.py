@@ -128,5 +128,5 @@ def test_an_empty_buffer_is_told_from_one_with_a_single_event(client_of):
 
 
 def test_a_scheduler_behind_our_cursor_is_an_error(client_of):
-    with pytest.raises(SchedulerError, match="only up to 2, but instance .* was already read up to 9"):
+    with pytest.raises(SchedulerError, match=r"only up to 2, but instance .* was already read up to 9"):
         EventFeed(client_of(Scripted()), lambda _: 10, 100).read()

@@ -47,7 +47,8 @@ def test_a_recording_keeps_losses_users_and_tags_and_may_be_continued(
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs to limit another process's files")
 def test_a_full_disk_is_waited_out(serve, start, database, tmp_path, call_cli):
     scheduler, folder = Scripted(), tmp_path / "recording"
-    process = start("record", serve(scheduler), folder, "--poll-interval=20ms")
+    whole_bytecode = {"PYTHONDONTWRITEBYTECODE": 1}  # the limit would cut those files too
+    process = start("record", serve(scheduler), folder, "--poll-interval=20ms", env=whole_bytecode)
     await_read(scheduler)
     limit = psutil.Process(process.popen.pid).rlimit
     limit(resource.RLIMIT_FSIZE, (2000, resource.RLIM_INFINITY))

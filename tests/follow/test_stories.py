@@ -20,11 +20,13 @@ _UNDESCRIBED = """SELECT application_id FROM history.applications
 _APPLICATIONS = """SELECT application_id, submitted_at, queue, state, started_at,
     CASE WHEN NOT estimated THEN finished_at END, user_name, groups, partition
     FROM history.applications ORDER BY submitted_at, application_id"""
-_ALLOCATIONS = """SELECT allocation_key, application_id, node, placeholder, resource, requested_at, started_ns,
-    CASE WHEN end_reason <> 'vanished' THEN ended_ns END, end_reason
+_ALLOCATIONS = """SELECT allocation_key, application_id, node, placeholder, resource, requested_at,
+    started_ns, CASE WHEN end_reason <> 'vanished' THEN ended_ns END, end_reason
     FROM history.allocations ORDER BY started_ns, allocation_key"""
 _NODES = "SELECT name, added_at FROM history.nodes ORDER BY added_at, name"
 _QUEUES = "SELECT partition, path FROM history.queues ORDER BY 1, 2"
+
+_ALIASES = "SELECT alias, id FROM history.aliases ORDER BY alias"
 
 
 def assert_same_history(live, imported):
@@ -82,7 +84,10 @@ def test_a_story_survives_kills_and_a_postgres_restart(
     process.stop()
 
     assert killed == KILLS
-    assert_same_history(database, Database(story_url(story)))
+    imported = Database(story_url(story))
+    assert_same_history(database, imported)
+    assert database.rows(_ALIASES) == imported.rows(_ALIASES)
+    assert bool(database.rows(_ALIASES)) == (story == "fork-story")
     call_cli("verify", "--database", database.url).ok()
 
 

@@ -11,6 +11,7 @@ import typer
 from history.cli import scheduler_options as options
 from history.cli.options import DEFAULT_CLUSTER, Database, DataDir, WriteCluster, connect
 from history.cli.signals import stop_request
+from history.cli.tuning import tune_for_bulk
 from history.errors import BadInputError, UnavailableError
 
 if TYPE_CHECKING:
@@ -74,6 +75,7 @@ def ingest(
             ProcessCollector(registry=registry)
             _serve_metrics(registry, metrics_host, metrics_port)
         if engine := _await_database(partial(connect, database, data_dir), followers, stopping):
+            tune_for_bulk()
             followers.start(engine)
             stopping.wait()
             followers.stop()
