@@ -1,0 +1,120 @@
+"""Follows a replayed recording with a real `yk-history ingest`, and counts what arrived. Linux only."""
+
+import re
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+import psycopg
+
+_REPLAY = Path(__file__).resolve().parents[1] / "tests" / "support" / "replay.py"
+_PROGRAM = Path(sys.executable).with_name("yk-history")
+_POLL_SECONDS = 0.1
+#: After the last event was sent, a follower that stores nothing for this long has all that it will get.
+_PATIENCE_SECONDS = 30
+_STORED = """
+    SELECT event_count, count(gaps.cluster), coalesce(sum(events_lost), 0)::bigint
+    FROM history.clusters LEFT JOIN history.gaps USING (cluster) WHERE cluster = %s GROUP BY event_count
+"""
+
+
+@dataclass(frozen=True)
+class LiveResult:
+    events_sent: int
+    events_stored: int
+    gaps: int
+    events_lost: int
+    sent_per_second: float  # the mean that was offered, which a follower that keeps up nearly reaches
+    events_per_second: float  # stored, from the first request to the last commit
+    peak_rss_bytes: int
+    cpu_seconds: float  # the follower's, in the same span
+
+
+def measure(database_url: str, recording: Path, *, speed: float = 9, ring: int = 20000) -> LiveResult:
+    """The events go into a new cluster of the database, which is left there."""
+    cluster = f"live-{uuid.uuid4().hex[:8]}"
+    replay = [sys.executable, _REPLAY, recording, "--port=0", f"--speed={speed}", f"--ring={ring}"]
+    with (
+        tempfile.NamedTemporaryFile("a") as log,
+        _running(replay, stdout=subprocess.PIPE, stderr=log) as server,
+    ):
+        url, sent, seconds = _greeting(server, Path(log.name))
+        ingest = [_PROGRAM, "ingest", f"--scheduler={cluster}={url}", "--database", database_url]
+        with _running([*ingest, "--log-format=json"], stderr=log) as follower:
+
+            def pause() -> None:
+                time.sleep(_POLL_SECONDS)
+                if follower.poll() is not None:
+                    raise RuntimeError(f"the follower has exited:\n{Path(log.name).read_text()}")
+
+            # The replay's clock starts at the first request, which follows this line.
+            deadline = time.monotonic() + 4 * _PATIENCE_SECONDS
+            while '"writing"' not in (said := Path(log.name).read_text()):
+                if time.monotonic() > deadline:
+                    raise RuntimeError(f"the follower did not start:\n{said}")
+                pause()
+            began, cpu_before = time.monotonic(), _cpu_seconds(follower.pid)
+            (stored, gaps, lost), ended = _await_events(database_url, cluster, sent, began + seconds, pause)
+            return LiveResult(
+                events_sent=sent,
+                events_stored=stored,
+                gaps=gaps,
+                events_lost=lost,
+                sent_per_second=sent / seconds,
+                events_per_second=stored / (ended - began),
+                peak_rss_bytes=_peak_rss(follower.pid),
+                cpu_seconds=_cpu_seconds(follower.pid) - cpu_before,
+            )
+
+
+@contextmanager
+def _running(command: Sequence[str | Path], **streams: Any) -> Iterator[subprocess.Popen[str]]:
+    with subprocess.Popen(command, text=True, **streams) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def _greeting(server: subprocess.Popen[str], log: Path) -> tuple[str, int, float]:
+    """The replay's URL, how many events it has, and in how many seconds it sends them."""
+    assert server.stdout is not None
+    said = re.fullmatch(r"(\S+) events=(\d+) seconds=(\S+)\n", server.stdout.readline())
+    if said is None:
+        raise RuntimeError(f"the replay server did not start:\n{log.read_text()}")
+    return said[1], int(said[2]), max(float(said[3]), _POLL_SECONDS)
+
+
+def _await_events(
+    database_url: str, cluster: str, sent: int, all_sent_at: float, pause: Callable[[], None]
+) -> tuple[tuple[int, int, int], float]:
+    """The events stored, the gaps and the events lost, and when these last changed."""
+    counts, changed_at = (0, 0, 0), time.monotonic()
+    with psycopg.connect(database_url, autocommit=True) as connection:
+        while counts[0] + counts[2] < sent:
+            if time.monotonic() > max(changed_at, all_sent_at) + _PATIENCE_SECONDS:
+                break
+            pause()
+            if (now := connection.execute(_STORED, [cluster]).fetchall()[0]) != counts:
+                counts, changed_at = now, time.monotonic()
+    return counts, changed_at
+
+
+def _cpu_seconds(pid: int) -> float:
+    times = psutil.Process(pid).cpu_times()
+    return times.user + times.system
+
+
+def _peak_rss(pid: int) -> int:
+    # getrusage would not do: a child's figure starts at its parent's.
+    peak = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
+    assert peak is not None
+    return int(peak[1]) * 1024
