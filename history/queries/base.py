@@ -163,8 +163,12 @@ class Cluster:
 
 
 def transaction_settings(time_limit_seconds: float | None) -> dict[str, str]:
-    # Compiling a plan over many partitions takes longer than running it.
-    settings = {"jit": "off", "TimeZone": "UTC"}
+    settings = {
+        # Not SQLAlchemy's option: afterwards it begins with READ WRITE, which a replica refuses.
+        "transaction_read_only": "on",
+        "jit": "off",  # compiling a plan over many partitions takes longer than running it
+        "TimeZone": "UTC",
+    }
     if time_limit_seconds:
         settings["statement_timeout"] = str(round(max(1, min(time_limit_seconds * 1000, 2**31 - 1))))
     return settings
@@ -176,7 +180,7 @@ def reading(engine: Engine, time_limit_seconds: float | None = None) -> Iterator
     settings = transaction_settings(time_limit_seconds)
     try:
         with engine.connect() as connection:
-            connection.execution_options(isolation_level="REPEATABLE READ", postgresql_readonly=True)
+            connection.execution_options(isolation_level="REPEATABLE READ")
             connection.execute(select(*(func.set_config(*item, True) for item in settings.items())))
             yield connection
     except (exc.OperationalError, psycopg.OperationalError) as error:

@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 from history.errors import BadInputError
 from history.queries import units
 from history.queries.base import Result, Row, Window, check_text, gaps_touching
+from history.queries.measures.budget import check_rows
 from history.queries.measures.dimensions import (
     DIMENSIONS,
     Filters,
@@ -80,6 +81,7 @@ def usage(
 
     if ranks is not None:
         sums = _merged(((period, shown(key, name), name), sum_) for (period, key, name), sum_ in sums.items())
+    check_rows(connection, len(sums))
     peaks = _peaks(scopes, timeline, resources, shown) if peak else {}
 
     columns = [*timeline.columns, *grouping.by, "resource", "unit", "amount", "estimated_amount"]

@@ -44,4 +44,6 @@ class Schedule:
                 _log.error("prune failed", error=str(error))
             except DATABASE_ERRORS as error:
                 _log.error("prune failed", error=describe(error))
+            except Exception:
+                _log.exception("prune failed")  # and the next one is still tried
             self._stopping.wait(self._every_seconds)

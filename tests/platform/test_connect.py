@@ -1,21 +1,19 @@
 import os
-import subprocess
 import sys
 import uuid
 from contextlib import ExitStack
 
 import psycopg
 import pytest
-from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import Engine, event, text
 
 from history.db import migrate
 from history.db.connect import open_engine
-from history.db.embedded.account import Account
 from history.errors import RefusedError, UnavailableError
+from tests.api.pgbouncer import pgbouncer
 from tests.support.cli import ROOT, start_cli
 from tests.support.postgres import with_parameters
-from tests.support.tools import find_tool, free_port, output_of
+from tests.support.tools import output_of
 
 READ_ONLY = "-cdefault_transaction_read_only=on"
 
@@ -106,24 +104,9 @@ def test_alembic_works_from_the_checkout_and_agrees_on_the_head(new_database):
 
 
 @pytest.fixture
-def through_pgbouncer(new_database, tmp_path, wait_for):
-    """An empty database behind one server connection, in transaction mode."""
-    target, port = conninfo_to_dict(new_database(migrated=False)), free_port()
-    (tmp_path / "pgbouncer.ini").write_text(
-        f"[databases]\nhistory = {' '.join(f'{key}={value}' for key, value in target.items())}\n"
-        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
-        "auth_type = any\npool_mode = transaction\ndefault_pool_size = 1\n"
-    )
-    url = f"postgres://anyone@127.0.0.1:{port}/history"
-    (tmp_path / "pgbouncer.ini").chmod(0o644)
-    tmp_path.chmod(0o755)
-    options = Account.for_files().process_options() | {"cwd": tmp_path}
-    with subprocess.Popen([find_tool("pgbouncer"), "--quiet", "pgbouncer.ini"], **options) as process:
-        try:
-            wait_for(lambda: psycopg.pq.PGconn.ping(url.encode()) == psycopg.pq.Ping.OK)
-            yield url
-        finally:
-            process.kill()
+def through_pgbouncer(new_database, tmp_path):
+    with pgbouncer(new_database(migrated=False), tmp_path) as url:
+        yield url
 
 
 def test_pgbouncer_in_transaction_mode_is_left_with_no_session_state(through_pgbouncer):

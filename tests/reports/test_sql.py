@@ -5,6 +5,7 @@ import uuid
 
 import pytest
 from sqlalchemy import text
+from sqlalchemy.exc import InternalError
 
 from history.db.connect import open_engine
 from history.errors import HistoryError
@@ -154,6 +155,11 @@ def test_rows_arrive_before_the_query_ends(owner):
         assert [row["n"] for row in itertools.islice(rows, 3)] == [1, 2, 3]
     with pytest.raises(HistoryError, match="division by zero"):
         answer(owner, query)
+
+
+def test_a_question_cannot_write(owner):
+    with reading(owner) as connection, pytest.raises(InternalError, match="read-only transaction"):
+        connection.execute(text("DELETE FROM public.canary"))
 
 
 def test_time_limits(owner):

@@ -112,8 +112,8 @@ def test_the_generated_history_has_what_the_property_is_about(busy):
     with reading(busy) as connection:
         revised, running, estimated = connection.exec_driver_sql(
             "SELECT (SELECT count(DISTINCT cluster_id) FROM history_store.revisions),"
-            " count(*) FILTER (WHERE ended_at IS NULL), count(*) FILTER (WHERE estimated)"
-            " FROM history.allocations"
+            " (SELECT count(*) FROM history.allocations WHERE ended_at IS NULL),"
+            " (SELECT count(*) FROM history.allocations WHERE estimated)"
         ).one()
     assert revised == 2
     assert running > 5

@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import BigInteger, Executable, Numeric, Select, and_, cast, func, select, true
 
 from history.db.schema import shapes
+from history.queries.measures.budget import check_sums
 from history.queries.measures.dimensions import Key, Scope
 from history.queries.measures.timeline import period_of
 
@@ -46,6 +47,7 @@ def integrate(
             add(sums, (period, key, resource), amount, amount * estimated)
     # What is held through whole periods.
     for (key, resource, estimated), changes in steps.items():
+        check_sums(scope.connection, len(sums))
         level = 0
         for start, end in pairwise(sorted(changes)):
             level += changes[start]

@@ -15,6 +15,7 @@ from history.db.schema import partitions, pods, queue_versions, queues
 from history.errors import NotFoundError
 from history.queries import units
 from history.queries.base import Result, Row, Window, check_text
+from history.queries.measures.budget import check_rows, check_sums
 from history.queries.measures.dimensions import Filters, Grouping, Scope, in_order, resolve_ids, words
 from history.queries.measures.held import described_pods, held_in
 from history.queries.measures.levels import changes, levels
@@ -109,6 +110,7 @@ class _Tree:
             if span.id in self._queues and (subtrees or span.id in self._named):
                 self._versions[span.id].append(span)
         self._pieces: dict[tuple[str, str], list[_Piece]] = {}
+        self._piece_count = self._row_count = 0
         unlimited = set(self._versions)
         for id, versions in self._versions.items():
             for version in versions:
@@ -138,7 +140,7 @@ class _Tree:
 
     def _watch(self, id: str, resource: str) -> None:
         if (id, resource) not in self._pieces and (not self._resources or resource in self._resources):
-            self._pieces[id, resource] = [
+            pieces = self._pieces[id, resource] = [
                 _Piece(
                     *piece,
                     (span.guaranteed_resource or {}).get(resource),
@@ -147,6 +149,10 @@ class _Tree:
                 for span in self._versions[id]
                 for piece in self._timeline.pieces(span.from_ns, span.until_ns)
             ]
+            self._piece_count += len(pieces)
+            self._row_count += len({piece.period for piece in pieces})
+            check_sums(self._scope.connection, self._piece_count)
+            check_rows(self._scope.connection, self._row_count)
 
     def _upward(self, id: str | None) -> Iterator[str]:
         """A queue and those above it, as far as they are reported on."""

@@ -10,6 +10,7 @@ from history.db.holdings import instance_type
 from history.db.schema import node_versions, nodes, pods
 from history.queries import units
 from history.queries.base import Cluster, Result, Window, check_text
+from history.queries.measures.budget import check_rows
 from history.queries.measures.dimensions import Filters, Grouping, Scope, in_order, words
 from history.queries.measures.held import add_held
 from history.queries.measures.integrals import Sums, add, integrate
@@ -60,6 +61,7 @@ def utilization(
 
     offered = {resource for _, _, resource in measured["capacity"]}
     cells = {cell for sums in measured.values() for cell in sums if cell[2] in offered}
+    check_rows(connection, len(cells))
     rows = []
     for cell in sorted(cells, key=lambda cell: (cell[0], in_order(cell[1]), cell[2])):
         period, key, resource = cell

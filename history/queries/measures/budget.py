@@ -1,0 +1,29 @@
+"""Stops a total before it fills the memory, on a connection with the execution option `most_rows`."""
+
+from sqlalchemy import Connection
+
+from history.errors import RefusedError
+
+#: A question may hold this many sums for each row that it may give: `top` and prices merge them.
+_SUMS_A_ROW = 10
+_FEWEST_SUMS = 100_000
+
+
+def check_rows(connection: Connection, count: int) -> None:
+    """Before this many rows are made."""
+    if (most := connection.get_execution_options().get("most_rows")) and count > most:
+        raise _too_large(f"has {count:,} rows, and the limit is {most:,}")
+
+
+def check_sums(connection: Connection, count: int) -> None:
+    """Before this many sums, of a period, a key and a resource each, are held."""
+    most = connection.get_execution_options().get("most_rows")
+    if most and count > max(most * _SUMS_A_ROW, _FEWEST_SUMS):
+        raise _too_large(f"takes far more rows to work out than the limit of {most:,}")
+
+
+def _too_large(problem: str) -> RefusedError:
+    return RefusedError(
+        f"the answer {problem}: ask for a shorter window, a longer step or fewer dimensions, "
+        "add a filter, or use the command line"
+    )
