@@ -21,6 +21,7 @@ _KEEPALIVES = {
     "tcp_keepalives_interval": "1",
     "tcp_keepalives_count": "4",
     "tcp_user_timeout": "6000",
+    "client_connection_check_interval": "1000",  # even in the middle of a long statement
     "idle_session_timeout": "0",
     "idle_in_transaction_session_timeout": "0",
     "statement_timeout": "0",
