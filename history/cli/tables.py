@@ -12,6 +12,7 @@ _RESOURCES = frozenset(
     | {"max_resource", "guaranteed_resource"}
 )
 _FIRST = ("vcore", "memory")
+_SINGULAR = {"cores": "core", "pods": "pod"}
 
 
 def print_table(columns: Sequence[str], rows: Iterable[dict[str, Any]], zone: tzinfo) -> None:
@@ -26,6 +27,8 @@ def cell(column: str, value: Any, zone: tzinfo) -> Any:
         return value.astimezone(zone).isoformat().replace("+00:00", "Z")
     if isinstance(value, Decimal) and column.endswith("seconds"):
         return round(value, 3)
+    if isinstance(value, Decimal) and column.endswith("amount"):
+        return round(value, 4)
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         return ", ".join(value)
     return value
@@ -39,5 +42,8 @@ def describe_resources(amounts: dict[str, int]) -> str:
         unit = unit_of(name)
         words = [] if unit == UNITS else [unit.size]
         words += [] if name in _FIRST else [name]
-        parts.append(" ".join([format(ratio(amounts[name], unit.scale, 3), "f"), *words]))
+        size = format(ratio(amounts[name], unit.scale, 3), "f")
+        parts.append(
+            " ".join([size, *(_SINGULAR.get(word, word) if size == "1" else word for word in words)])
+        )
     return ", ".join(parts)
