@@ -340,6 +340,15 @@ def on_queued(state: State, event: Event) -> str | None:
     if app is None or app.end_ns is not None:
         app = begin(state, event.reference_id, at_ns, None, exact=False)
     view = snapshots.read(event, snapshots.QUEUE)
+    home = state.things.get(app.partition_id or "")
+    ulid = view.partition_id if view else None
+    # The application's snapshot gave only the partition's name, and its queue's gives only the ULID.
+    if (
+        ulid
+        and isinstance(home, Partition)
+        and not (home.scheduler_id or partitions.lookup(state, ulid, None))
+    ):
+        state.recognise(home, ulid)
     queue = queues.from_snapshot(state, event, view) if view else queues.ensure(state, path, None, at_ns)
     state.update(app, queue=path)
     if queue is None:

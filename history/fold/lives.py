@@ -38,23 +38,27 @@ def _fits(state: State, app: Application, view: AppView, at_ns: int) -> bool:
     if app.start_estimated and app.start_ns > began_ns:
         return True
     ended_before = not app.may_exist and (app.end_ns or 0) < began_ns - _SLACK_NS
-    return (
-        app.start_ns <= began_ns + _SLACK_NS and not ended_before and not _displaced_at(state, app, began_ns)
-    )
+    return app.start_ns <= began_ns + _SLACK_NS and not ended_before and not _displaced_at(state, app, view)
 
 
 def _known_alive_ns(app: Application) -> int:
     return max(app.start_ns, app.running_ns or (app.changed_ns if app.state == "Accepted" else 0))
 
 
-def _displaced_at(state: State, app: Application, began_ns: int) -> int | None:
-    """If another life began unseen at `began_ns`, the start of the gap in which that happened."""
+def _displaced_at(state: State, app: Application, view: AppView) -> int | None:
+    """If the DAO shows a later life that began unseen, the start of the gap in which it did."""
     run = state.memo.run
-    under_way_ns = app.running_ns if app.start_estimated else None if app.state == "New" else app.start_ns
+    if not (run and view.state_log):
+        return None
+    began_ns = view.state_log[0].time
     for start_ns, end_ns in state.memo.unseen:
         # A restart starts the log of states afresh, and so does not count.
-        if run and under_way_ns and max(under_way_ns, run.first_ns) <= start_ns < began_ns <= end_ns:
-            return start_ns
+        if max(app.start_ns, run.first_ns) <= start_ns < began_ns <= end_ns:
+            # It may just have been New when the gap began. `submissionTime` only ever moves back.
+            had_run = run.first_ns <= (app.running_ns or 0) <= start_ns
+            known = (pods.find(state, app.id, listed.allocation_key) for listed in view.allocations or ())
+            came_back = any(pod and pod.first_ns <= start_ns for pod in known)
+            return start_ns if had_run or (view.submission_time > start_ns and not came_back) else None
     return None
 
 
@@ -67,8 +71,7 @@ def begin(state: State, view: AppView, at_ns: int) -> Application | None:
     mistaken = [
         (life, gap_ns)
         for life in (state.applications.get(name, ()) if not view.id and final_state != "Rejected" else ())
-        if (life.end_ns is None or life.end_ns > began_ns)
-        and (gap_ns := _displaced_at(state, life, began_ns))
+        if (life.end_ns is None or life.end_ns > began_ns) and (gap_ns := _displaced_at(state, life, view))
     ]
     spans = [*memo.unseen, (max(memo.heard_ns, memo.last_dump_ns), at_ns)]
     missed = mistaken or any(start <= began_ns and finished_ns <= end for start, end in spans)

@@ -2,8 +2,9 @@
 
 import pytest
 
+from history.log.facts import Event
 from tests.support.script import ADD, CORE, QUEUE, Script
-from tests.support.tables import rows
+from tests.support.tables import facts_of, rows
 
 GAP = "started_at, ended_at, reason, events_lost"
 
@@ -230,6 +231,39 @@ def test_a_life_that_began_in_an_overrun_and_has_ended_keeps_its_pods(s, fold):
         ("job", 50, 65, "Completed", "bob"),
     ]
     assert history.usage("user_name") == {"alice": (10, 10), "bob": (5, 0)}
+
+
+def test_an_application_that_was_new_when_an_overrun_began_stays_one(s, fold):
+    s.at(10).submit("job")
+    with s.overrun():
+        s.at(20).request("job", "p")
+    s.at(30).allocate("job", "p")
+    s.at(40).reconcile()
+    assert fold(s).applications() == [("job", 10, None, "Running", "alice")]
+
+
+def test_an_overrun_during_the_recovery_splits_no_application(s, fold):
+    s.submit("job")
+    s.at(10).run("job", "p1")
+    s.run("job", "p2")
+    s.at(100).start("two")
+    with s.overrun("two"):
+        come_back(s.at(101), "job", "p1", "p2")
+    s.at(110).release("job", "p1")
+    s.at(120).reconcile()
+    history = fold(s)
+    assert history.applications() == [("job", 0, None, "Running", "alice")]
+    assert history.usage("user_name") == {"alice": (210, 0)}
+
+
+def test_the_fork_first_heard_in_mid_stream_puts_no_queue_in_the_wrong_partition(s, fold):
+    facts = facts_of("fork-story/run-1/stream.ndjson.xz")
+    events = [fact for fact in facts if isinstance(fact, Event) and fact.glance]
+    in_gpu = next(event for event in events if event.object_id == "train-resnet" and event.detail == 206)
+    new, queued, *_ = (event for event in events if "weekly-report" in (event.object_id, event.reference_id))
+    s.facts = [in_gpu, new, queued]
+    prod = fold(s).rows("queues", "partition, path", "path LIKE 'root.prod%'")
+    assert prod == [("default", "root.prod"), ("default", "root.prod.reports")]
 
 
 def test_the_forks_ulids_after_a_restart_are_aliases(story_engine):
