@@ -8,7 +8,6 @@ from sqlalchemy import (
     BigInteger,
     ColumnElement,
     Connection,
-    CursorResult,
     Select,
     Text,
     cast,
@@ -60,7 +59,8 @@ class Parts:
         self._connection = connection
         self._rows = rows = query.subquery()
         with connection.execute(select(rows).limit(0)) as empty:
-            self._types = {column[0]: column[1] for column in empty.cursor.description}
+            described: Sequence[Any] = empty.cursor.description
+        self._types: dict[str, int] = {column.name: column.type_code for column in described}
         self.schema = pa.schema([(name, arrow_type(name, oid)) for name, oid in self._types.items()])
         self._time = rows.c[split_by] if split_by else None
         self._is_timestamp = bool(split_by) and self.schema.field(split_by or "").type == TIMESTAMP
@@ -68,7 +68,8 @@ class Parts:
         content = func.row(*(self._compared(name, told_by_length) for name in self._types))
         self._hash = func.hashtextextended(cast(content, Text), 0)
         time = [] if self._time is None else [self._time]
-        self._order = [rows.c[name] for name in order_by] or [*time, self._hash]
+        self._order: list[ColumnElement[Any]] = [rows.c[name] for name in order_by]
+        self._order = self._order or [*time, self._hash]
 
     def _day(self) -> ColumnElement[int]:
         if self._time is None:
@@ -124,7 +125,7 @@ class Parts:
                 if result.fetchone():
                     raise _unsteady()
 
-    def _pieces(self, result: CursorResult[Any], number: int, count: int) -> Iterator[pa.Table]:
+    def _pieces(self, result: Any, number: int, count: int) -> Iterator[pa.Table]:
         most = _BLOBS_A_FETCH if BYTEA in self._types.values() else _ROWS_A_FETCH
         while count:
             rows = result.fetchmany(min(count, most))

@@ -25,8 +25,8 @@ class Storage:
         address = _ADDRESS.fullmatch(location)
         self._is_local = address is None
         if address:
-            self._root = address["rest"].rstrip("/")
-            self._files = _s3(address["scheme"].lower(), self._root.partition("/")[0])
+            self._root = "/".join(filter(None, address["rest"].split("/")))
+            self._files = _s3(address["scheme"].lower(), self._root)
             self.name = f"s3://{self._root}"
         elif location:
             self._files = fs.LocalFileSystem()
@@ -98,10 +98,12 @@ class Storage:
         return f"{self._root}/{path}"
 
 
-def _s3(scheme: str, bucket: str) -> fs.FileSystem:
+def _s3(scheme: str, root: str) -> fs.FileSystem:
     if scheme not in ("s3", "s3a"):
         raise BadInputError(f"{scheme}:// is not supported: give a folder, or s3://BUCKET/PREFIX.")
-    if not re.fullmatch(r"[\w.-]+", bucket):
+    bucket = root.partition("/")[0]
+    # Options after a `?` would pass for part of the prefix, and the files would go to another server.
+    if not re.fullmatch(r"[\w.-]+", bucket) or re.search("[?@]", root):
         raise BadInputError(
             "An S3 address is s3://BUCKET/PREFIX. Credentials go in AWS_ACCESS_KEY_ID and "
             "AWS_SECRET_ACCESS_KEY, and another server in AWS_ENDPOINT_URL."

@@ -66,7 +66,7 @@ class ViewExport:
                 except DamagedError as error:
                     raise DamagedError(
                         f"{error} It may hold the only copy of pruned rows, so it was left as it is. "
-                        "Put a good copy there, or delete it to go on without them."
+                        "If it is damaged, put a good copy there, or delete it to go on without them."
                     ) from None
             elif file.fingerprint.rows or day == NO_DAY:
                 shelf.write(file, schema, fresh)

@@ -14,6 +14,7 @@ from history.retention.pruning import prune
 from history.times import format_time
 from tests.lake.lakes import (
     DAY,
+    add_day,
     assert_holds,
     begin,
     command_usage,
@@ -109,6 +110,22 @@ def test_a_pod_that_ended_and_was_pruned_between_exports_does_not_run_on(engine,
     assert pods["s1"]["ended_at"] is None
     assert duckdb_usage(lake) == command_usage(database_url)
     assert export(engine, str(lake))[0].notes == []
+
+
+def test_a_running_pod_whose_start_moved_before_a_prune_is_there_once(engine, lake):
+    script = begin()
+    add_day(script, 0)
+    earlier = script.take()
+    script.at(3 * DAY).resume()
+    store_days(engine, script, [3, 4])
+    export(engine, str(lake))
+    assert store(engine, earlier).refolded
+    prune_before(engine, 4)
+    export(engine, str(lake))
+    for view in ("allocations", "allocation_sizes", "holdings"):
+        assert [str(row["day"]) for row in in_lake(lake, view) if row["allocation_key"] == "s1"] == [
+            "2026-03-02"
+        ]
 
 
 def test_a_first_export_after_a_prune_has_the_totals(engine, database_url, script, lake):

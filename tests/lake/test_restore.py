@@ -14,7 +14,16 @@ from history.log.facts import Cursor, DeadLetter
 from history.log.reading import read_arrivals
 from history.retention.cutoffs import Cutoffs
 from history.retention.pruning import prune
-from tests.lake.lakes import LONG_NAME, assert_holds, begin, day, prune_before, store_days, views_of
+from tests.lake.lakes import (
+    LONG_NAME,
+    assert_holds,
+    begin,
+    day,
+    duckdb_usage,
+    prune_before,
+    store_days,
+    views_of,
+)
 from tests.support.script import store
 from tests.support.tables import derived_rows, facts_of, rows
 
@@ -127,3 +136,11 @@ def test_what_cannot_be_restored_changes_nothing(engine, script, lake, target, r
     assert everything(target, "taken") == before
     target.restore(lake).ok()
     assert everything(target) == everything(engine)
+
+
+def test_a_cluster_without_history_comes_back_too(engine, lake, target):
+    store(engine, [])
+    export(engine, str(lake))
+    target.restore(lake).ok()
+    assert views_of(target) == views_of(engine)
+    assert duckdb_usage(lake) == {}

@@ -48,7 +48,7 @@ def download(bucket, prefix, folder):
 
 
 def test_export_archive_and_restore(bucket, engine, database_url, new_database, lake, call_cli):
-    address = "s3://lake/some/where/"
+    address = "s3://lake/some//where/"
     script = store_days(engine, begin(), [0], CLUSTER)
     call_cli("export", address, "--database", database_url).ok()
     store_days(engine, script, [1], CLUSTER)
@@ -77,6 +77,9 @@ def test_an_interrupted_upload_leaves_the_old_object(bucket):
 
 def test_a_wrong_address_is_named(bucket, story_url, call_cli):
     url = story_url("stock-1.8-story")
+    for address in ("s3://key:hunter2@lake/x", "s3://key:a/hunter2@lake", "s3://lake/x?scheme=http", "s3://"):
+        message = call_cli("export", address, "--database", url).error()
+        assert "An S3 address is" in message and "hunter2" not in message
     assert "absent" in call_cli("export", "s3://absent/x", "--database", url).error()
     assert (
         "s3://lake/empty is not an export" in call_cli("import", "s3://lake/empty", "--database", url).error()

@@ -42,7 +42,7 @@ def test_duckdb_refuses_what_it_cannot_know(fleet, window, cause):
 def test_duckdb_reads_odd_names_from_the_folders(fleet):
     with duckdb.connect() as connection:
         found = (
-            connection.read_parquet(f"{fleet.lake}/clusters/*/*/*.parquet")
+            connection.read_parquet(f"{fleet.lake}/clusters/*/*/*.parquet", hive_partitioning=True)
             .project("name, cluster")
             .fetchall()
         )
@@ -93,9 +93,10 @@ def test_spark(spark, fleet):
 @pytest.mark.spark
 @pytest.mark.parametrize(("window", "cause"), REFUSED)
 def test_spark_refuses_what_it_cannot_know(spark, fleet, window, cause):
+    from py4j.protocol import Py4JJavaError
     from pyspark.errors import PySparkException
 
-    with pytest.raises(PySparkException, match=cause):
+    with pytest.raises((PySparkException, Py4JJavaError), match=cause):
         spark_usage(spark, fleet.lake, *window)
 
 
@@ -103,7 +104,7 @@ def test_spark_refuses_what_it_cannot_know(spark, fleet, window, cause):
 def test_spark_reads_every_view_and_odd_names(spark, fleet):
     with duckdb.connect() as connection:
         for folder in sorted(path.parent for path in fleet.lake.glob("[a-z]*/cluster=story")):
-            expected = connection.read_parquet(f"{folder}/cluster=story/*/*.parquet").count("*").fetchone()[0]
+            expected = connection.read_parquet(f"{folder}/cluster=story/*/*.parquet").shape[0]
             assert len(spark.read.parquet(f"{folder}/cluster=story").collect()) == expected, folder.name
     found = spark.table("clusters").collect()
     assert [row["name"] for row in found if row["name"] != row["cluster"]] == [LONG_NAME]

@@ -1,9 +1,11 @@
 """The records of JSON text in any layout."""
 
+import json
 from collections.abc import Iterable, Iterator
 
 from history.log.facts import MAX_RECORD_BYTES, DeadLetter
 from history.log.parsing import parse_event
+from history.log.text import load_leniently
 from history.sources.files.records import EVENT_START, Header, Record, read_record
 from history.sources.json_stream import JsonSplitter, Kind, Piece, is_json, one_line
 
@@ -107,4 +109,17 @@ class _Pieces:
         if piece.kind is Kind.BROKEN:
             return [DeadLetter(self._source, piece.line, piece.problem, piece.data)]
         as_it_is = piece.kind is Kind.VALUE and b"\n" not in piece.data and b"\r" not in piece.data
-        return read_record(self._source, piece.line, piece.data if as_it_is else one_line(piece.data))
+        records = read_record(self._source, piece.line, piece.data if as_it_is else one_line(piece.data))
+        if isinstance(letter := records[0], DeadLetter) and not as_it_is:
+            _place_syntax_error(letter, piece)
+        return records
+
+
+def _place_syntax_error(letter: DeadLetter, piece: Piece) -> None:
+    """Name the line of the file, not a column of the one line that the record was put on."""
+    try:
+        load_leniently(piece.data)
+    except json.JSONDecodeError as error:
+        letter.line, letter.reason = piece.line + error.lineno - 1, f"not JSON: {error.msg}"
+    except ValueError:
+        pass

@@ -1,4 +1,7 @@
-"""The records of length-delimited protobuf, as the scheduler's REST API would write them."""
+"""The records of length-delimited protobuf, as the scheduler's REST API would write them.
+
+The codecs are imported only where they are used: protobuf is slow to load, and most files are JSON.
+"""
 
 import io
 import re
@@ -8,7 +11,6 @@ from history.log.facts import MAX_RECORD_BYTES, DeadLetter, Event
 from history.log.parsing import parse_event
 from history.sources.files.content import ChunkReader
 from history.sources.json_stream import SAMPLE_BYTES
-from si_events.codecs import from_protobuf, read_frames, to_rest_json
 from si_events.errors import TruncatedError, WireError
 
 #: How much of a file `is_protobuf` wants to see.
@@ -18,11 +20,16 @@ HEAD_BYTES = 4096
 _TYPED_RECORD = re.compile(rb"[\x80-\xff]{0,3}[\x01-\x7f]\x08")
 # Text can pass for protobuf by chance, but cannot hold a number of this size.
 _SURELY_A_TIME = 2**56
+_START_OF_SUCH_A_NUMBER = re.compile(rb"[\x80-\xff]{8}")
 
 
 def is_protobuf(head: bytes) -> bool:
     if _TYPED_RECORD.match(head):
         return True
+    if not _START_OF_SUCH_A_NUMBER.search(head):
+        return False
+    from si_events.codecs import from_protobuf, read_frames
+
     try:
         return from_protobuf(next(read_frames(io.BytesIO(head)), b"")).timestampNano > _SURELY_A_TIME
     except WireError:
@@ -31,6 +38,8 @@ def is_protobuf(head: bytes) -> bool:
 
 def parse_frame(frame: bytes) -> Event:
     """Raises ValueError."""
+    from si_events.codecs import from_protobuf, to_rest_json
+
     return parse_event(to_rest_json(from_protobuf(frame)))
 
 
@@ -38,6 +47,8 @@ def read_protobuf(
     source: str, chunks: Iterable[bytes], max_bytes: int = MAX_RECORD_BYTES
 ) -> Iterator[Event | DeadLetter]:
     """A dead letter's `line` is the number of its record."""
+    from si_events.codecs import read_frames
+
     file = io.BufferedReader(ChunkReader(chunks))
     number = 0
     try:
