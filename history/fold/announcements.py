@@ -59,9 +59,14 @@ def on_queue_event(state: State, event: Event) -> str | None:
 
 
 def _is_stray(state: State, event: Event) -> bool:
-    """On the fork: part of a throwaway tree whose root was announced before we watched."""
-    view = snapshots.read(event, snapshots.QUEUE) if is_configured(event) else None
-    return bool(view and view.partition_id and not partitions.lookup(state, view.partition_id, None))
+    """Part of a throwaway tree whose root was announced while we did not watch."""
+    if not is_configured(event):
+        return False
+    if view := snapshots.read(event, snapshots.QUEUE):
+        return bool(view.partition_id and not partitions.lookup(state, view.partition_id, None))
+    unseen = state.memo.unseen
+    follows_gap = bool(unseen) and event.timestamp_ns - unseen[-1][1] < _BURST_NS
+    return follows_gap and any(queue.end_ns is None for queue in state.queues.get(event.object_id, ()))
 
 
 def end_burst(state: State) -> None:

@@ -130,7 +130,10 @@ def on_added(state: State, event: Event) -> str:
 def on_removed(state: State, event: Event) -> str:
     node = _of_event(state, event)
     for pod in _running_on(state, node):
-        pods.end(state, pod, event.timestamp_ns, "node_removed", exact=pod.kind == pods.FOREIGN)
+        if any(start_ns >= pods.last_changed(pod) for start_ns, _ in state.memo.unseen):
+            pods.vanish(state, pod)  # its end more likely fell into the gap
+        else:
+            pods.end(state, pod, event.timestamp_ns, "node_removed", exact=pod.kind == pods.FOREIGN)
     state.end(node, event.timestamp_ns, exact=True)
     return node.id
 

@@ -29,6 +29,17 @@ def test_a_reload_adds_only_the_queue_that_is_really_new(fold, nodes):
     ]
 
 
+def test_a_throwaway_tree_whose_root_was_lost_adds_nothing(fold):
+    s = two_partitions()
+    with s.overrun():
+        s.at(10).announce(["root"])
+    s.announce(["root.a", "root.ml"])
+    s.at(20).reconcile()
+    assert fold(s).rows("queues", "partition, path") == [
+        (partition, path) for partition, paths in TWO_TREES.items() for path in paths
+    ]
+
+
 def test_one_path_in_two_partitions_is_told_apart_by_dumps_and_nodes(fold):
     s = two_partitions()
     s.at(5).reconcile()

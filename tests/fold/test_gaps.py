@@ -242,6 +242,16 @@ def test_an_application_that_was_new_when_an_overrun_began_stays_one(s, fold):
     assert fold(s).applications() == [("job", 10, None, "Running", "alice")]
 
 
+def test_a_nodes_removal_does_not_charge_for_a_pod_that_ended_in_an_overrun(s, fold):
+    s.submit("job")
+    s.at(10).run("job", "p")
+    s.at(20).heartbeat()
+    with s.overrun():
+        s.at(30).release("job", "p")
+    s.at(50).remove_node("n1")
+    assert fold(s).allocations() == [("p", 10, 20, "n1", "vanished", True)]
+
+
 def test_an_overrun_during_the_recovery_splits_no_application(s, fold):
     s.submit("job")
     s.at(10).run("job", "p1")
