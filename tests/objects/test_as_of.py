@@ -6,20 +6,18 @@ from collections import Counter
 import pytest
 
 import history
+from si_events.names import Detail
+from tests.objects.dumps import nodes_of, read_dump, walk
 from tests.support.cli import RECORDINGS, STORIES, call_cli
 
 NEAR_NS = 50 * 10**6
+#: A pod that is to replace a placeholder stops pending, with no event, this long before it starts.
+SWAP_NS = 500 * 10**6
 ENDED = {"Completed", "Failed", "Rejected", "Expired"}
 
 
 def amounts(resources):
     return {name: amount for name, amount in (resources or {}).items() if amount}
-
-
-def walk(queue):
-    yield queue
-    for child in queue.get("children") or ():
-        yield from walk(child)
 
 
 def dumped(dump):
@@ -29,13 +27,12 @@ def dumped(dump):
             name = ("queue", root["partition"], queue["queuename"])
             for key in ("allocatedResource", "pendingResource", "maxResource", "guaranteedResource"):
                 facts[*name, key] = amounts(queue.get(key))
-    for partition in dump.get("nodes") or ():
-        for node in partition.get("nodesInfo") or ():
-            for key in ("capacity", "allocated", "occupied"):
-                facts["node", node["nodeID"], key] = amounts(node.get(key))
-            facts["node", node["nodeID"], "schedulable"] = node["schedulable"]
-            listed = (node.get("allocations") or []) + (node.get("foreignAllocations") or [])
-            facts["node", node["nodeID"], "pods"] = {pod["allocationKey"] for pod in listed}
+    for node in nodes_of(dump):
+        for key in ("capacity", "allocated", "occupied"):
+            facts["node", node["nodeID"], key] = amounts(node.get(key))
+        facts["node", node["nodeID"], "schedulable"] = node["schedulable"]
+        listed = (node.get("allocations") or []) + (node.get("foreignAllocations") or [])
+        facts["node", node["nodeID"], "pods"] = {pod["allocationKey"] for pod in listed}
     for app in dump.get("applications") or ():
         if app["applicationState"] not in ENDED:
             facts["app", app["applicationID"], "state"] = app["applicationState"]
@@ -60,12 +57,15 @@ def answered(past, at):
     return facts
 
 
-def differences(past, dump, event_times):
+def differences(past, dump, events):
     """The facts of a dump that were true neither at its time nor at any change within 50 ms of it."""
     at, expected = dump["timestamp"], dumped(dump)
     first = answered(past, at)
     wrong = {key for key in expected.keys() | first.keys() if expected.get(key) != first.get(key)}
-    near = [ns for ns in event_times if abs(ns - at) <= NEAR_NS]
+    near = [event["timestampNano"] for event in events if abs(event["timestampNano"] - at) <= NEAR_NS]
+    swaps = (event for event in events if event.get("eventChangeDetail") == Detail.ALLOC_REPLACED)
+    if any(at < event["timestampNano"] < at + SWAP_NS for event in swaps):
+        wrong = {key for key in wrong if key[-1] != "pendingResource"}
     for other in [at + NEAR_NS, at - NEAR_NS, *near]:
         if wrong:
             facts = answered(past, other)
@@ -75,25 +75,35 @@ def differences(past, dump, event_times):
 
 @pytest.mark.parametrize("name", STORIES)
 def test_every_dump_agrees_with_the_history(name, story, recorded):
-    event_times = [json.loads(line)["timestampNano"] for line in recorded(name, "stream")]
-    dumps = [json.loads(line) for line in recorded(name, "dumps")]
+    events = [json.loads(line) for line in recorded(name, "stream")]
+    # A restarted scheduler lacks what it has not yet recovered, although that runs on.
+    marks = recorded(name)["marks"]
+    stopped, recovered = (
+        next((mark["time_ns"] for mark in marks if mark["what"] == what), 0)
+        for what in ("scheduler stopped", "scheduler recovered")
+    )
+    dumps = [
+        dump
+        for dump in map(read_dump, recorded(name, "dumps"))
+        if not stopped < dump["timestamp"] < recovered
+    ]
     found = {}
     for dump in dumps:
-        found |= differences(story(name), dump, event_times)
-    assert len(dumps) > 70
+        found |= differences(story(name), dump, events)
+    assert len(dumps) >= len(recorded(name, "dumps")) - 2 > 70
     assert found == {}
 
 
 def test_the_forks_events_alone_agree_with_dumps_that_were_never_imported(database_url, recorded):
     call_cli("import", RECORDINGS / "fork-story/run-1/stream.ndjson.xz", "--database", database_url).ok()
-    event_times = [json.loads(line)["timestampNano"] for line in recorded("fork-story", "stream")]
+    events = [json.loads(line) for line in recorded("fork-story", "stream")]
     resized_ns = next(
         mark["time_ns"] for mark in recorded("fork-story")["marks"] if "resized" in mark["what"]
     )
-    dumps = [json.loads(line) for line in recorded("fork-story", "dumps")]
+    dumps = map(read_dump, recorded("fork-story", "dumps"))
     before_the_resize = [dump for dump in dumps if dump["timestamp"] < resized_ns - 5 * 10**9][::3]
     with history.connect(database_url) as past:
-        found = [differences(past, dump, event_times) for dump in before_the_resize]
+        found = [differences(past, dump, events) for dump in before_the_resize]
     assert len(found) > 12
     assert not any(found)
 

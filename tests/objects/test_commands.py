@@ -121,7 +121,7 @@ def test_a_name_with_several_lives_lists_them(ask):
         ("apps --label =x", "KEY=VALUE"),
         ("apps --user a\0", "NUL"),
         ("apps --limit 0", "1 or more"),
-        ("apps --limit 99999999999999999999999", "out of range"),
+        ("app backtest --limit 99999999999999999999999", "out of range"),
         ("pods --end-reason bored", "choose from released"),
         ("queues --diff 2030 2020", "reversed"),
         ("queues --all --at now", "do not go together"),

@@ -9,6 +9,7 @@ import history
 from history.queries.base import reading, select_clusters
 from history.queries.daos import daos, nested
 from si_events import daos as wire
+from tests.objects.dumps import nodes_of, read_dump, walk
 
 #: Keys whose value the reconstruction must get exactly as the fork has it.
 EXACT = {
@@ -22,16 +23,10 @@ EXACT = {
 }
 
 
-def walk(queue):
-    yield queue
-    for child in queue.get("children") or ():
-        yield from walk(child)
-
-
 def listed(dump):
     return {
         "application": dump.get("applications") or [],
-        "node": [node for partition in dump["nodes"] for node in partition["nodesInfo"]],
+        "node": nodes_of(dump),
         "queue": [queue for root in dump["queues"] for queue in walk(root)],
         "partition": dump["partitions"],
     }
@@ -43,29 +38,40 @@ def without_zeros(value):
     return value or None
 
 
+def we_know_more(dao, key):
+    """The fork forgets a finished application's ids, and its peak ignores a resize."""
+    if key in ("queueID", "partition_id"):
+        return not dao.get(key)
+    return (dao.get("applicationID"), key) == ("resized", "maxUsedResource")
+
+
 @pytest.fixture(scope="module")
 def quiet_dumps(recorded):
-    """The first run's dumps around which nothing happened."""
+    """The first run's dumps around which nothing happened. At its last, what never came back ends."""
     times = [json.loads(line)["timestampNano"] for line in recorded("fork-story", "stream")]
-    dumps = [json.loads(line) for line in recorded("fork-story", "dumps")[2:80]]
+    dumps = map(read_dump, recorded("fork-story", "dumps")[2:79])
     return [dump for dump in dumps if all(abs(ns - dump["timestamp"]) > 5 * 10**7 for ns in times)]
 
 
 @pytest.mark.parametrize("kind", EXACT)
 def test_a_reconstruction_equals_the_forks_own_dao(kind, story_engine, quiet_dumps):
     wrong, keys = {}, set()
+    dumps = [dump for dump in quiet_dumps if kind in ("application", "node") or not dump["leaked"]]
+    assert len(dumps) > 10
     with reading(story_engine("fork-story")) as connection:
         (cluster,) = select_clusters(connection)
-        for dump in quiet_dumps[::2]:
+        for dump in dumps[::2]:
             theirs = {dao["id"]: dao for dao in listed(dump)[kind]}
             ours = daos(connection, cluster, kind, list(theirs), at_ns=dump["timestamp"])
             for id, dao in theirs.items():
                 keys |= ours[id].keys()
                 for key in EXACT[kind].split():
-                    if without_zeros(ours[id].get(key)) != without_zeros(dao.get(key)):
+                    if without_zeros(ours[id].get(key)) != without_zeros(dao.get(key)) and not we_know_more(
+                        dao, key
+                    ):
                         name = dao.get("applicationID") or dao.get("nodeID") or dao.get("queuename")
                         wrong[name, key] = (dump["timestamp"], dao.get(key), ours[id].get(key))
-    assert wrong == {}
+    assert wrong == {}, "\n".join(map(str, wrong.items()))
     assert (
         set(EXACT[kind].split())
         <= keys
@@ -75,7 +81,7 @@ def test_a_reconstruction_equals_the_forks_own_dao(kind, story_engine, quiet_dum
 
 def test_the_forks_snapshot_is_given_only_while_it_holds(fork, quiet_dumps):
     sources = Counter()
-    for dump in quiet_dumps[::8]:
+    for dump in [dump for dump in quiet_dumps if not dump["leaked"]][::4]:
         for queue in listed(dump)["queue"]:
             (row,) = fork.state(queue["id"], at=dump["timestamp"])
             sources[row["source"]] += 1
