@@ -11,7 +11,13 @@ import history
 def connect():
     """`connect(url)` gives a plain connection, as a BI tool has."""
     with contextlib.ExitStack() as stack:
-        yield lambda url: stack.enter_context(psycopg.connect(url, autocommit=True, row_factory=dict_row))
+
+        def connect(url):
+            connection = stack.enter_context(psycopg.connect(url, autocommit=True, row_factory=dict_row))
+            connection.execute("SET TimeZone = 'UTC'")
+            return connection
+
+        yield connect
 
 
 @pytest.fixture

@@ -72,11 +72,10 @@ def test_the_state_at_a_moment(function, question, moment, select, past):
 
 def test_an_object_is_alive_from_the_time_that_its_view_shows(select):
     (row,) = select(
-        """SELECT count(*) AS apps, count(at_start.id) AS at_start, count(at_end.id) AS at_end
-        FROM history.applications a
+        """WITH a AS MATERIALIZED (SELECT * FROM history.applications WHERE application_id LIKE 'train-%')
+        SELECT count(*) AS apps, count(at_start.id) AS at_start, count(at_end.id) AS at_end FROM a
         LEFT JOIN history.applications_at(a.submitted_at) at_start USING (id)
-        LEFT JOIN history.applications_at(a.finished_at) at_end USING (id)
-        WHERE a.application_id LIKE 'train-%'"""
+        LEFT JOIN history.applications_at(a.finished_at) at_end USING (id)"""
     )
     assert row["apps"] == row["at_start"] > row["at_end"] == 0
 
@@ -105,8 +104,9 @@ def test_every_object_has_its_latest_dao(select, past):
 
 
 def test_an_alias_works_as_an_id(connect, story_url):
-    query = """SELECT history.dao(alias) = history.dao(id) AND id = (
-        SELECT l.id FROM history.lineage(alias) l WHERE depth = 0) AS same FROM history.aliases"""
+    query = """WITH a AS MATERIALIZED (TABLE history.aliases)
+        SELECT history.dao(alias) = history.dao(id) AND id = (
+        SELECT l.id FROM history.lineage(alias) l WHERE depth = 0) AS same FROM a"""
     assert {row["same"] for row in connect(story_url("fork-story")).execute(query)} == {True}
 
 
