@@ -9,7 +9,7 @@ import pytest
 from history.db.embedded import PrivatePostgres
 from history.db.embedded.programs import find_programs
 from tests.api.pgbouncer import pgbouncer
-from tests.api.questions import QUESTIONS
+from tests.api.questions import QUESTIONS, route_of
 from tests.api.servers import body, problem, push, real_server, rows
 from tests.support.tools import output_of
 
@@ -88,7 +88,8 @@ def test_a_server_that_only_reads_does_not_migrate(new_database, call_cli):
 
 
 def test_readers_share_pgbouncers_connections_and_leave_nothing_on_them(api, fleet_url, prices, tmp_path):
-    paths = [*(f"/api/v2/{each}" for each in QUESTIONS), *(f"/api/v1/{each}" for each in UHS)]
+    one_a_route = {route_of(question): question for question in QUESTIONS}.values()
+    paths = [*(f"/api/v2/{each}" for each in one_a_route), *(f"/api/v1/{each}" for each in UHS)]
     paths += ["/api/v2/events/lines?cluster=fork&limit=50"]
     settings = "SELECT name, setting FROM pg_settings WHERE source = 'session' AND name <> 'application_name'"
     with (

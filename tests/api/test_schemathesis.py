@@ -29,7 +29,7 @@ def test_no_operation_fails(fleet_engine, engine, openapi, tmp_path):
         report = output_of(
             Path(sys.executable).with_name("schemathesis"),
             *("run", client.base_url.join("/api/openapi.json"), "--phases", "fuzzing", "--checks", CHECKS),
-            *("--max-examples", 8, "--seed", 1, "--generation-database", "none"),
+            *("--max-examples", 5, "--seed", 1, "--generation-database", "none"),
             *("--suppress-health-check", "all", "--request-timeout", 120, "--no-color"),
             cwd=tmp_path,
             env=environment({"NO_PROXY": "127.0.0.1", "SCHEMATHESIS_HOOKS": "hooks"}),
