@@ -144,7 +144,7 @@ def _filter(parameter: str) -> Kind:
 
 
 def _setting(view: View, row: Row, key: str) -> Cell:
-    return Cell(_SETTINGS.get(row[key], row[key]))
+    return Cell(_SETTINGS.get(row[key]) or row[key])
 
 
 def _life(view: View, row: Row, key: str) -> Cell:

@@ -23,14 +23,14 @@ def number(value: Number) -> str:
     """Two decimals; below 1, as many as three significant digits need, so that little never reads as 0."""
     if isinstance(value, int):
         return f"{value:,}"
-    if value and abs(value) < 1:
+    if value and -1 < value < 1:
         return f"{Decimal(f'{value:.3g}'):f}"
     return f"{value:,.2f}" if value else "0"
 
 
 def brief(value: Number) -> str:
     """For where no column of decimals needs lining up."""
-    text = number(round(value) if abs(value) >= 1000 else value)
+    text = number(round(value) if abs(float(value)) >= 1000 else value)
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 

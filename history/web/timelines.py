@@ -61,7 +61,7 @@ def node_timeline(view: View, versions: Result, pods: Result) -> Chart:
     lanes: list[Row] = []
     free: list[tuple[float, int]] = []
     for pod in sorted((pod for pod in pods if pod["started_at"]), key=lambda pod: pod["started_at"]):
-        span = _run_span(view, pod) | {"title": pod_name(pod)}
+        span: Span = _run_span(view, pod) | {"title": pod_name(pod)}
         if pod["application_ulid"]:
             span["href"] = view.link_to("application", pod["application_ulid"])
             span["title"] = f"{pod['application_id']}: {pod_name(pod)}"

@@ -110,7 +110,8 @@ def _tiles(view: View, found: Found) -> Iterator[Tile]:
 
 def _changes(view: View, kept: Result) -> Iterator[Row]:
     """A row for each setting that differs from the version before. Until one is described, it is unknown."""
-    for old, new in pairwise([{}, *kept]):
+    since_nothing: list[Row] = [{}, *kept]
+    for old, new in pairwise(since_nothing):
         for name in QUEUE_SETTINGS:
             known = old.get("described") or old.get(name) is not None
             before, after = (cell(view, version, name).text for version in (old, new))

@@ -25,12 +25,12 @@ function overlays(spec, width) {
     { type: "rect", ...upright(start, Math.max(end, start + thinnest)), fillcolor, line: { width: 0 } }
   ));
   if (spec.moment === null) return shapes;
-  return [{ type: "line", ...upright(spec.moment, spec.moment), line: { color: colour("text"), width: 1.5 } }, ...shapes];
+  return [...shapes, { type: "line", ...upright(spec.moment, spec.moment), line: { color: colour("text"), width: 1.5 } }];
 }
 
 function draw(plot, spec) {
   const [width, height] = [plot.clientWidth, plot.clientHeight];
-  const { traces, left, yaxis } = SHAPES[spec.kind].draw(spec, { colour, width, height: height - MARGIN.t - MARGIN.b });
+  const { traces, shapes = [], left, yaxis } = SHAPES[spec.kind].draw(spec, { colour, width, height: height - MARGIN.t - MARGIN.b });
   const every = Math.ceil((spec.ticks.length * TICK_PIXELS) / (width - left));
   const ticks = spec.ticks.filter((_, index) => index % every === 0);
   const axis = { type: "linear", gridcolor: colour("rule"), zeroline: false, ticks: "" };
@@ -48,7 +48,7 @@ function draw(plot, spec) {
     dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
     xaxis: { ...axis, range: [0, spec.span], tickangle: 0, tickvals: ticks.map(([x]) => x), ticktext: ticks.map(([, text]) => text) },
     yaxis: { ...axis, ...yaxis, fixedrange: true },
-    shapes: overlays(spec, width - left),
+    shapes: [...shapes, ...overlays(spec, width - left)],
   };
   return Plotly.react(plot, traces, layout, CONFIG);
 }
@@ -85,7 +85,8 @@ async function start(figure) {
   document.addEventListener("moment", ({ detail }) => {
     if (spec.moment === null) return;
     spec.moment = detail;
-    Plotly.relayout(plot, { "shapes[0].x0": detail, "shapes[0].x1": detail });
+    const line = `shapes[${plot.layout.shapes.length - 1}]`;
+    Plotly.relayout(plot, { [`${line}.x0`]: detail, [`${line}.x1`]: detail });
   });
   figure.dataset.drawn = "";
 }

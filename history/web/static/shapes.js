@@ -80,32 +80,32 @@ const heat = {
 };
 
 const spans = {
-  // One line for each kind of span, not a bar for each span: thousands of rows stay a handful of paths.
+  // One path for each kind of span: as traces, thousands of spans would be thousands of elements.
   draw(spec, { colour, width, height }) {
     const thickness = Math.max(1, Math.min(14, (0.72 * height) / spec.rows.length));
     const shortest = (2 * spec.span) / width;
-    const traces = new Map();
+    const kinds = new Map();
     spec.rows.forEach((row, index) => {
       for (const { colour: name, start, end, pale } of row.spans) {
         if (end < 0 || start > spec.span + shortest) continue;
         const key = `${name} ${pale}`;
-        if (!traces.has(key)) {
-          const line = { color: colour(name), width: thickness, simplify: false };
-          traces.set(key, { name, x: [], y: [], mode: "lines", opacity: pale ? 0.55 : 1, line });
-        }
+        if (!kinds.has(key)) kinds.set(key, { name, pale, path: "" });
         const from = Math.max(0, Math.min(start, spec.span - shortest));
         // A sliver at the end keeps neighbours in one lane apart.
         const to = Math.min(end, spec.span) - (spec.lanes ? shortest / 2 : 0);
-        traces.get(key).x.push(from, Math.max(to, from + shortest), null);
-        traces.get(key).y.push(index, index, null);
+        kinds.get(key).path += `M${from},${index}H${Math.max(to, from + shortest)}`;
       }
     });
     // Where rows share a pixel, a preemption must not be painted over.
-    const ordered = [...traces.values()].sort((a, b) => (a.name === "preempted") - (b.name === "preempted"));
-    return { traces: ordered, ...rowAxis(spec, width) };
+    const shapes = [...kinds.values()]
+      .sort((a, b) => (a.name === "preempted") - (b.name === "preempted"))
+      .map(({ name, pale, path }) => (
+        { type: "path", path, opacity: pale ? 0.55 : 1, line: { color: colour(name), width: thickness } }
+      ));
+    return { traces: [{ x: [], y: [] }], shapes, ...rowAxis(spec, width) };
   },
   describe(spec, x, y) {
-    const row = rowAt(spec, y);
+    const row = rowAt(spec, y) ?? { name: "", spans: [] };
     const distance = (span) => Math.max(span.start - x, x - span.end, 0);
     const nearest = [...row.spans].sort((a, b) => distance(a) - distance(b)).slice(0, spec.lanes ? 1 : 6);
     const lines = row.spans.filter((span) => nearest.includes(span));
