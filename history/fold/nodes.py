@@ -139,7 +139,9 @@ def on_removed(state: State, event: Event) -> str:
 
 
 def on_schedulable(state: State, event: Event) -> str | None:
-    schedulable = event.message.endswith("true")
+    schedulable = snapshots.flag(event)
+    if schedulable is None:
+        return on_other(state, event)
     node = find(state, event.object_id)
     if (
         node is None

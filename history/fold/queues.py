@@ -186,8 +186,8 @@ def on_changed(state: State, event: Event, partition: Partition | None = None) -
         fields["max_resource"] = event.shape.resources or None
     elif event.detail == Detail.QUEUE_GUARANTEED:
         fields["guaranteed_resource"] = event.shape.resources or None
-    elif event.detail == Detail.QUEUE_TYPE:
-        fields["is_leaf"] = event.message.endswith("true")
+    elif event.detail == Detail.QUEUE_TYPE and (is_leaf := snapshots.flag(event)) is not None:
+        fields["is_leaf"] = is_leaf
     view = snapshots.read(event, snapshots.QUEUE)
     queue = from_snapshot(state, event, view) if view else ensure(state, event.object_id, partition, at_ns)
     if queue is None:

@@ -35,6 +35,12 @@ def read(event: Event, decoder: msgspec.json.Decoder[V]) -> V | None:
         return None
 
 
+def flag(event: Event) -> bool | None:
+    """The value in a message such as `schedulable: true`, if it has one."""
+    message = event.message.rstrip()
+    return True if message.endswith("true") else False if message.endswith("false") else None
+
+
 def scheduler_id(event: Event) -> str | None:
     if event.glance is None:
         return None

@@ -146,6 +146,12 @@ def test_a_node_is_cordoned_before_it_is_added_and_its_name_is_used_again(s, fol
     ]
 
 
+def test_only_a_message_that_says_so_cordons_a_node(s, fold):
+    for second, message in ((10, ""), (20, " schedulable: true "), (30, " schedulable: false ")):
+        s.at(second).event(NODE, SET, 302, "n1", message=message)
+    assert fold(s).rows("node_versions", "started_at, schedulable", "name = 'n1'") == [(0, True), (30, False)]
+
+
 def test_foreign_pods_count_toward_their_node_and_nothing_else(s, fold):
     s.at(10).run_foreign("ends")
     s.run_foreign("dropped")
