@@ -2,12 +2,12 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from copy import copy
 from dataclasses import dataclass, field
 from types import TracebackType
-from typing import Self
+from typing import Any, Self
 
 from msgspec.structs import replace
 from sqlalchemy import Connection, Engine
@@ -257,8 +257,11 @@ class ClusterWriter:
         connection.commit()
         self._has_late_facts = False
 
-    def restore(self, entries: Iterable[Entry]) -> None:
-        """Give an empty cluster an exported log, after any `checkpoints` rows, and fold it."""
+    def restore(self, entries: Iterable[Entry], exported: Mapping[str, Any]) -> None:
+        """Give an empty cluster an exported log, after any `checkpoints` rows, and fold it.
+
+        `exported` is its row of `progress`, for what a pruned log no longer tells.
+        """
         progress, connection = self._progress, self.connection
         if progress.next_position:
             raise RefusedError(
@@ -280,15 +283,13 @@ class ClusterWriter:
             )
             for entry, fact in zip(chunk, facts, strict=True):
                 progress.head_ns = max(progress.head_ns, entry.order_ns)
-                progress.next_position = entry.position + 1
                 if isinstance(fact, Event):
                     progress.event_count += 1
-                    progress.newest_event_ns = max(progress.newest_event_ns, fact.timestamp_ns)
                     self.tally.events += 1
                 elif isinstance(fact, ShownIds):
                     progress.shown_ids_position = entry.position
-        # The cursors are not exported, so a follower has to compare what it reads with all of this.
-        progress.newest_file_event_ns = progress.newest_event_ns
+        for name in ("next_position", "newest_event_ns", "newest_file_event_ns", "generation"):
+            setattr(progress, name, exported[name])
         self._refold("restore")
 
 

@@ -51,10 +51,4 @@ def _maps(texts: Sequence[str | None], kind: pa.DataType) -> "pa.Array[Any]":
     """Few are distinct, so each is parsed once."""
     places = {text: place for place, text in enumerate(dict.fromkeys(texts))}
     maps = [msgspec.json.decode(text or "null") for text in places]
-    if kind == _RESOURCES:
-        # No scheduler sends more than 64 bits, but one such event in a file must not bar every export.
-        maps = [
-            each and {name: size if -(2**63) <= size < 2**63 else None for name, size in each.items()}
-            for each in maps
-        ]
     return pa.array(maps, kind).take(pa.array([places[text] for text in texts], pa.int32()))

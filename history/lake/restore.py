@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 import zstandard
-from sqlalchemy import Connection, Engine, select, update
+from sqlalchemy import Connection, Engine, select
 from sqlalchemy.dialects.postgresql import insert
 
 from history.db import migrate, schema
@@ -125,14 +125,7 @@ def _restore(engine: Engine, name: str, source: _Source) -> int:
         for file in source.point.files:
             if file.table not in (schema.blocks.name, schema.progress.name):
                 _insert(connection, writer.cluster_id, source, file)
-        writer.restore(_entries(source))
-        # What the log does not tell: the last positions given out may have been pruned.
-        kept = {key: exported[key] for key in ("next_position", "newest_event_ns", "newest_file_event_ns")}
-        connection.execute(
-            update(schema.progress)
-            .where(schema.progress.c.cluster_id == writer.cluster_id)
-            .values(**kept, generation=exported["generation"] + 1)
-        )
+        writer.restore(_entries(source), exported)
     return writer.tally.events
 
 

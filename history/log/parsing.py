@@ -7,7 +7,7 @@ import msgspec
 from history.log.facts import Event, Observation, WireEvent
 from history.log.shapes import Shape, shape_of
 from history.log.text import decode, load_leniently
-from history.log.views import Glance, StateView
+from history.log.views import Bigint, Glance, StateView
 from history.log.vocabulary import CHANGES, DETAILS, TYPES
 
 #: Far beyond any real time, yet safe to add to in a bigint.
@@ -19,7 +19,7 @@ _WIRE_KEYS = frozenset(WireEvent.__struct_encode_fields__)
 
 
 class _Quantity(msgspec.Struct):
-    value: int = 0
+    value: Bigint = 0
 
 
 class _Resource(msgspec.Struct):

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Raw, field
 
-Resources = dict[str, int] | None
 Bigint = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
+Resources = dict[str, Bigint] | None
 
 
 class View(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):

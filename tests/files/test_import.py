@@ -114,6 +114,15 @@ def test_bad_lines_are_kept_and_reported_and_change_nothing(engine, cluster, wri
     assert not differences(tables(engine, cluster), clean)
 
 
+@pytest.mark.parametrize("size", [2**63, 10**30, -(2**63) - 1])
+def test_a_size_beyond_64_bits_is_a_dead_letter(size, engine, cluster, write):
+    event = b'{"type":3,"objectID":"n","timestampNano":5,"resource":{"resources":{"vcore":{"value":%d}}}}'
+    dump = b'{"timestamp":9,"nodes":[{"nodesInfo":[{"nodeID":"n","capacity":{"vcore":%d}}]}]}'
+    summary = import_paths(engine, cluster, [write(ndjson([event % 1, event % size, dump % size]))])
+    assert (summary.new_events, summary.dumps, summary.dead_letters) == (1, 0, 2)
+    assert "resource is malformed" in summary.problems[0].reason
+
+
 def test_events_come_back_as_they_arrived(write, run_import, logged):
     lines = recorded("fork-story")[1:120]
     lines[50] = lines[50][:-1] + b', "later": [1.50, "\\u003c"]}'

@@ -115,15 +115,6 @@ def test_lost_files_and_a_lost_record_are_made_again(engine, script, lake):
     assert files_of(lake) == whole
 
 
-def test_a_size_beyond_64_bits_bars_nothing(engine, lake):
-    script = begin()
-    script.event(2, 2, 201, "service", "huge", {"vcore": 10**30, "pods": 1})
-    store(engine, script.take())
-    export(engine, str(lake))
-    sizes = [row["resource"] for row in in_lake(lake, "events") if row["reference_id"] == "huge"]
-    assert sizes == [{"vcore": None, "pods": 1}]
-
-
 KILLED_IN_MID_FILE = """
 import os, signal
 from history.cli import main

@@ -21,7 +21,7 @@ Paths = Annotated[
     list[Path],
     typer.Argument(
         metavar="PATH...",
-        help="Event files, state dumps, node lists, recording folders, or - for standard input.",
+        help="Event files, state dumps, node lists, recording folders, an export, or - for standard input.",
         show_default=False,
     ),
 ]
