@@ -26,8 +26,8 @@ def start(tmp_path):
     """Runs the real command in the background. Its log shows if the test fails."""
     processes = []
 
-    def start(*args, env=None):
-        processes.append(Process(tmp_path / f"{len(processes)}.log", *args, env=env))
+    def start(*args, kind=Process, **options):
+        processes.append(kind(tmp_path / f"{len(processes)}.log", *args, **options))
         return processes[-1]
 
     yield start
@@ -39,10 +39,9 @@ def start(tmp_path):
 
 @pytest.fixture
 def ingest(database, start):
-    def ingest(scheduler, *args, into=database):
-        return start(
-            "ingest", "--scheduler", scheduler, "--database", into.url, "--poll-interval=50ms", *args
-        )
+    def ingest(scheduler, *args, into=database, **options):
+        common = ["--scheduler", scheduler, "--database", into.url, "--poll-interval=50ms"]
+        return start("ingest", *common, *args, **options)
 
     return ingest
 

@@ -1,12 +1,15 @@
 """The follower as a real process, and its database as a user sees it."""
 
 import json
+import multiprocessing
+import os
 import subprocess
 
 import httpx
 import psycopg
 from prometheus_client.parser import text_string_to_metric_families
 
+from history.cli import main
 from tests.support.cli import PROGRAM, environment
 from tests.support.waiting import wait_for
 
@@ -47,6 +50,38 @@ class Process:
         self.popen.terminate()
         assert self.popen.wait(60) == 0, self.log
         assert "Traceback" not in self.log
+
+
+class ForkedProcess(Process):
+    """The same, forked from a process that has imported the program, which is most of a start."""
+
+    def __init__(self, log_file, *args):
+        self._log_file = log_file
+        log_file.touch()
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload([__name__, "history.db.connect", "history.follow.followers", "pytest"])
+        self._child = context.Process(target=_run, args=[log_file, list(map(str, args))])
+        self._child.start()
+        self.popen = self
+
+    def poll(self):
+        return self._child.exitcode
+
+    def wait(self, timeout=None):
+        self._child.join(timeout)
+        return self.poll()
+
+    def terminate(self):
+        self._child.terminate()
+
+    def kill(self):
+        self._child.kill()
+        self.wait()
+
+
+def _run(log_file, args):
+    os.dup2(os.open(log_file, os.O_WRONLY), 2)
+    main(args)
 
 
 class Database:

@@ -7,7 +7,7 @@ import pytest
 
 from history.times import SECOND
 from tests.follow.playback import Playback
-from tests.follow.processes import Database
+from tests.follow.processes import Database, ForkedProcess
 from tests.support.cli import STORIES
 from tests.support.postgres import Server
 from tests.support.waiting import wait_for
@@ -58,7 +58,7 @@ def test_a_story_survives_kills_and_a_postgres_restart(
     url = serve(playback.handler)
 
     def follow():
-        process = ingest(url, "--page-size=40", "--reconcile-interval=1s", into=database)
+        process = ingest(url, "--page-size=40", "--reconcile-interval=1s", into=database, kind=ForkedProcess)
         process.await_log('"following"')
         return process
 
@@ -70,6 +70,9 @@ def test_a_story_survives_kills_and_a_postgres_restart(
         playback.play_to(run.start)
         for moment in (ns for ns in kills if run.start <= ns <= run.stop):
             playback.play_to(moment)
+            # However slow the machine, it is killed near that place, and mostly with pages left to read.
+            place = playback.sent() - dice.randrange(200)
+            wait_for(lambda place=place: database.event_count() >= place)
             if moment == postgres_restart:
                 own_postgres.detach()
                 own_postgres.stop()
@@ -87,7 +90,7 @@ def test_a_story_survives_kills_and_a_postgres_restart(
     imported = Database(story_url(story))
     assert_same_history(database, imported)
     assert database.rows(_ALIASES) == imported.rows(_ALIASES)
-    assert bool(database.rows(_ALIASES)) == (story == "fork-story")
+    assert bool(database.rows(_ALIASES)) == (len(playback.runs) > 1)
     call_cli("verify", "--database", database.url).ok()
 
 
