@@ -93,6 +93,18 @@ def observe_foreign_pods(state: State, node: Node, view: NodeView, at_ns: int, b
     return listed
 
 
+def observe_occupied(state: State, node: Node, view: NodeView, at_ns: int) -> None:
+    """The sum of the foreign pods, where the scheduler lists none and its event was missed."""
+    shape = shape_of(None if view.foreign_allocations else view.occupied)
+    pod = pods.find(state, node.id, OCCUPIED_KEY)
+    if pod and max(pods.last_changed(pod), pod.end_ns or 0) > at_ns:
+        return
+    if pod and pod.end_ns is None and pod.shape.amounts != shape.amounts:
+        pods.vanish(state, pod)
+    if shape.amounts and not state.open_pods.get(node.id):
+        pods.create_foreign(state, OCCUPIED_KEY, node.id, shape, at_ns, exact=False)
+
+
 def _running_on(state: State, node: Node) -> list[Pod]:
     found = [
         pod

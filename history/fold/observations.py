@@ -167,6 +167,7 @@ class Comparison:
             if node.changed_ns <= at_ns:
                 nodes.observe(state, node, view, at_ns)
             self.listed.update(nodes.observe_foreign_pods(state, node, view, at_ns))
+            nodes.observe_occupied(state, node, view, at_ns)
         else:
             for foreign in view.foreign_allocations or ():
                 if pod := pods.find(state, node.id, foreign.allocation_key):

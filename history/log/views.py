@@ -59,6 +59,7 @@ class NodeView(View):
     rack_name: str = ""
     attributes: dict[str, str] | None = None
     capacity: Resources = None
+    occupied: Resources = None
     schedulable: bool = False
     foreign_allocations: list[PodView] | None = None
 

@@ -173,11 +173,11 @@ def test_foreign_pods_count_toward_their_node_and_nothing_else(s, fold):
 
 
 def test_older_schedulers_tell_only_the_sum_of_the_foreign_pods(s, fold):
-    s.at(10).event(NODE, SET, 305, "n1", resource={"vcore": 500})
-    s.at(20).event(NODE, SET, 305, "n1", resource={"vcore": 700})
-    s.event(NODE, SET, 305, "n2", resource={"vcore": 100})
+    s.at(10).occupy("n1", {"vcore": 500})
+    s.at(20).occupy("n1", {"vcore": 700})
+    s.occupy("n2", {"vcore": 100})
     s.at(25).reconcile()
-    s.at(30).event(NODE, SET, 305, "n1", resource={"vcore": 0})
+    s.at(30).occupy("n1", {"vcore": 0})
     history = fold(s)
     assert history.rows("foreign_pods", "node, started_at, ended_at, resource") == [
         ("n1", 10, 20, {"vcore": 500}),
@@ -185,6 +185,21 @@ def test_older_schedulers_tell_only_the_sum_of_the_foreign_pods(s, fold):
         ("n2", 20, None, {"vcore": 100}),
     ]
     assert history.rows("nodes_at()", "name, occupied") == [("n1", {}), ("n2", {"vcore": 100})]
+
+
+def test_a_dump_tells_the_sum_of_the_foreign_pods_whose_event_was_missed(s, fold):
+    with s.muted():
+        s.occupy("n1", {"vcore": 500})
+    s.at(10).reconcile()
+    s.at(20).reconcile()
+    with s.muted():
+        s.at(25).occupy("n1", {"vcore": 700})
+    s.at(30).reconcile()
+    s.at(40).occupy("n1", {})
+    assert fold(s).rows("foreign_pods", "started_at, ended_at, resource, estimated") == [
+        (10, 20, {"vcore": 500}, True),
+        (30, 40, {"vcore": 700}, True),
+    ]
 
 
 def test_a_node_list_gives_the_types_that_the_scheduler_does_not_know(s, fold):

@@ -44,6 +44,7 @@ class Script:
         self._forget()
 
     def _forget(self):
+        self.occupied = {}
         self.trees, self.nodes, self.apps, self.started = {}, {}, [], self.now
         self.foreign, self.draining, self.sent = {}, set(), 0
 
@@ -124,6 +125,10 @@ class Script:
     def release_foreign(self, key):
         pod = self.foreign.pop(key)
         self.event(NODE, REMOVE, 303, pod["nodeId"], key, pod["resource"])
+
+    def occupy(self, node, size):
+        self.occupied[node] = size
+        self.event(NODE, SET, 305, node, resource=size)
 
     def app(self, name):
         """The last life of this id in the list."""
@@ -268,6 +273,7 @@ class Script:
             {
                 "nodeID": name,
                 "capacity": capacity,
+                "occupied": self.occupied.get(name),
                 "schedulable": True,
                 "attributes": {"si/instance-type": instance_type or "UNKNOWN"},
                 "foreignAllocations": [pod for pod in self.foreign.values() if pod["nodeId"] == name],
