@@ -55,6 +55,7 @@ class Chart:
     legend: list[Key] = field(default_factory=list)
     height: int = 280
     empty: bool = False
+    withheld: bool = False  # so being empty does not mean that nothing happened
 
     def at(self, view: View) -> "Chart":
         """With a line at the page's moment."""
@@ -92,7 +93,9 @@ def chart(view: View, kind: str, legend: list[Key], height: int, **drawn: Any) -
         "gaps": gaps,
         "moment": None,
     }
-    return Chart(spec | drawn, legend + [Key("Not observed", "gap")] * bool(gaps), height)
+    return Chart(
+        spec | drawn, legend + [Key("Not observed", "gap")] * bool(gaps), height, withheld=view.withheld
+    )
 
 
 def _ticks(view: View) -> list[tuple[float, str]]:

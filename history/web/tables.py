@@ -66,6 +66,7 @@ class Table:
     previous: str | None = None
     next: str | None = None
     place: str = ""
+    withheld: bool = False  # so having no rows does not mean that there were none
 
 
 def _named(column: Column) -> tuple[str, str]:
@@ -103,7 +104,7 @@ def table(
                 wanted = sort[1:] if sort.startswith("-") else f"-{sort}"
             href = view.here(**{f"{prefix}sort": wanted}) + anchor
         headers.append(Header(title, any("number" in row[index].style for row in cells), href, order))
-    made_table = Table(headers, cells)
+    made_table = Table(headers, cells, withheld=view.withheld)
     if sorts is not None and isinstance(rows, Result):
         made_table.first = view.here() + anchor if view.get(f"{prefix}after") else None
         made_table.next = view.here(**{f"{prefix}after": rows.next}) + anchor if rows.next else None

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from history.queries.base import Row
 from history.queries.units import unit_of
 from history.web import display
+from history.web.view import View
 
 
 class Tile(NamedTuple):
@@ -14,6 +15,12 @@ class Tile(NamedTuple):
     detail: str = ""
     estimated: bool = False
     href: str | None = None
+
+
+def since_pruning(view: View, tiles: Iterable[Tile]) -> list[Tile]:
+    """Figures from single pods say so where they cover only the end of the window."""
+    since = f", since {view.clock(view.pods_kept_ns)}" if view.pods_kept_ns else ""
+    return [tile._replace(detail=tile.detail + since) for tile in tiles]
 
 
 def total(rows: Iterable[Row], column: str) -> display.Number:

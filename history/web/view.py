@@ -67,6 +67,7 @@ class View:
         self.problem: Problem | None = None
         self.life: Window | None = None
         self.has_window = self.asked_window = False
+        self.withheld = False  # whether a part of the page was pruned or refused
         self.every_cluster = self.may_add_clusters = False
         name = self.get("cluster")
         with self.service.reading() as connection:
@@ -150,6 +151,7 @@ class View:
             with self.service.reading() as connection:
                 answer = question(connection, cluster=self.scope, **options)
         except RefusedError as error:
+            self.withheld = True
             self.note(display.sentence(str(error)))
             return Result([], [])
         if answer.rows:
@@ -161,13 +163,19 @@ class View:
 
     def try_on_pods(self, question: Callable[..., Result], **options: Any) -> Result:
         """The same for a question that needs single pods, in the part of the window that still has them."""
-        kept_ns = max(each.pods_from_ns for each in self.chosen_clusters)
-        if kept_ns <= max(self.window.start_ns, self.history.start_ns):
+        if (kept_ns := self.pods_kept_ns) is None:
             return self.try_in_window(question, **options)
+        self.withheld = True
         self.note(f"Pods before {self.clock(kept_ns)} were pruned. What needs them is shown from then on.")
         if kept_ns >= self.window.end_ns:
             return Result([], [])
         return self.try_to_ask(question, from_ns=kept_ns, to_ns=self.to_ns, **options)
+
+    @property
+    def pods_kept_ns(self) -> int | None:
+        """Where single pods begin, if pruning took any of this window's."""
+        kept_ns = max(each.pods_from_ns for each in self.chosen_clusters)
+        return kept_ns if kept_ns > max(self.window.start_ns, self.history.start_ns) else None
 
     @contextmanager
     def attempt(self) -> Iterator[None]:

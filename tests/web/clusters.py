@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from sqlalchemy import insert, select
 
 from history.db import schema
+from history.ingest.importer import import_paths
 from history.ingest.writer import ClusterWriter
 from history.retention.cutoffs import Cutoffs
 from history.retention.pruning import prune
@@ -21,10 +22,13 @@ PRICES = """
 currency = "EUR"
 price = [{ resource = "vcore", per_hour = 0.5 }, { resource = "memory", per_hour = 0.25 }]
 """
+_LAST_EVENT = b'{"type":3,"objectID":"n","eventChangeDetail":999,"timestampNano":%d}\n' % (T0 + 91 * SECOND)
 
 
-def load(engine):
+def load(engine, folder):
     store(engine, _hostile(), "hostile")
+    (folder / "broken.ndjson").write_bytes(_LAST_EVENT + IMAGE.encode() + b"\xff\n")
+    import_paths(engine, "hostile", [folder / "broken.ndjson"])
     store(engine, _wide(), "wide")
     for name in ("steady", "pruned"):
         store(engine, _steady(), name)

@@ -22,7 +22,7 @@ def scripted(new_database, tmp_path_factory):
     prices = tmp_path_factory.mktemp("prices") / "prices.toml"
     prices.write_text(clusters.PRICES)
     engine = open_engine(new_database())
-    clusters.load(engine)
+    clusters.load(engine, prices.parent)
     with threaded_server(engine, prices=read_prices(prices)) as client:
         yield client
     engine.dispose()

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from tests.api.servers import cells, rows
+from tests.api.servers import cells, rows, threaded_server
 from tests.web import clusters
 from tests.web.reading import visit
 
@@ -204,6 +204,9 @@ def test_a_pruned_period_keeps_its_totals_and_shows_no_false_zero(scripted):
     page = visit(scripted, "/", cluster="pruned", **{"from": "start"})
     assert page.facts()["CPU used"] == "150"
     assert "Pods before 2026-03-07 00:00:00 were pruned" in page.text
+    assert "of 3,840 core-hours, since 2026-03-07 00:00:00" in page.text
+    assert "Nothing in this window" not in page.text
+    assert "Pods that ran" not in visit(scripted, "/applications/a-1", cluster="pruned").facts()
     assert (page.series()["Capacity"][0], page.series()["Capacity"][-1]) == (None, 32)
     early = {"cluster": "pruned", "from": "2026-03-03", "to": "2026-03-05"}
     assert visit(scripted, "/", **early).facts().keys() & {"Pods preempted", "Utilization"} == set()
@@ -221,3 +224,20 @@ def test_the_status_page(story, scripted):
     failing = visit(scripted, waiting.link("its status"))
     assert {row["Cluster"]: row["Ingest"] for row in failing["all"].rows()}["silent"] == "Failing"
     assert failing.facts()["Last error"] == "connection refused"
+
+
+def test_input_that_could_not_be_read_is_listed_as_text(scripted):
+    page = visit(scripted, "/status", cluster="hostile")
+    assert page["dead_letters"].column("Content") == [clusters.IMAGE + r"\xff"]
+    assert "999" in page["unknowns"].text
+
+
+def test_a_snapshot_says_whether_the_scheduler_sent_it(story, story_engine):
+    def snapshot(client):
+        return visit(client, visit(client, "/applications/train-soft")["events"].link("Show"))[
+            "snapshot"
+        ].text
+
+    assert snapshot(story).startswith("Reconstructed")
+    with threaded_server(story_engine("fork-story")) as fork:
+        assert snapshot(fork).startswith("As the scheduler sent it")

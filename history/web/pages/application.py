@@ -7,6 +7,7 @@ from fastapi import APIRouter, Response
 from history.queries import story
 from history.queries.base import Result
 from history.queries.identity import Found
+from history.queries.moments import pods_pruned
 from history.queries.pods import END_REASONS, pods
 from history.web import display, objects
 from history.web.cells import Cell, cell
@@ -43,6 +44,9 @@ def application_page(view: Viewed, id: str) -> Response:
     told = view.ask(story.app, id=found.id, limit=1)
     line = objects.ancestors(view, found)
     shown = {name: value for name, value in told.application.items() if value != 0 or name == "pod_count"}
+    if pods_pruned(found.cluster, found.start_ns):
+        view.withheld = True
+        shown = {name: value for name, value in shown.items() if not name.endswith("_count")}
 
     chosen: dict[str, Any] = {"application": found.id, "name": objects.containing(view.get("pod"))}
     chosen |= {"end_reasons": view.all("end_reason")}

@@ -12,7 +12,7 @@ from history.web.capacity import queues_chart
 from history.web.health import health
 from history.web.rendering import page
 from history.web.tables import Column, Table, facts, table
-from history.web.tiles import Tile, amount_tile, total
+from history.web.tiles import Tile, amount_tile, since_pruning, total
 from history.web.view import View, Viewed
 
 router = APIRouter()
@@ -34,6 +34,7 @@ def overview_page(view: Viewed) -> Response:
     losses = view.try_on_pods(reports.preemptions, by=("partition", "application"), **chosen)
     slowest = sorted(waits, key=lambda row: (-(row["p95_seconds"] or 0), -row["still_waiting"]))
     worst = sorted(losses, key=lambda row: -row["lost_amount"])
+    ingest = next((row | {"health": health(row)} for row in view.try_to_ask(status)), {})
     unit = unit_of(view.resource).usage
     asked = {**view.times, "resource": view.resource}
     twins = {
@@ -48,7 +49,7 @@ def overview_page(view: Viewed) -> Response:
         view,
         twins,
         chart=chart,
-        tiles=_tiles(view, queues, losses),
+        tiles=_used_tile(view, queues) + since_pruning(view, _pod_tiles(view, losses)),
         users=_ranking(view, users, "user", unit),
         queues=_ranking(view, queues, "queue", unit),
         waits=table(view, slowest[:_ROWS], ["queue", ("count", "Pods"), "p50_seconds", "p95_seconds"]),
@@ -57,11 +58,8 @@ def overview_page(view: Viewed) -> Response:
             worst[:_ROWS],
             ["application", "preemptor_application", "pods", ("lost_amount", "Lost")],
         ),
-        health=[
-            fact
-            for row in view.try_to_ask(status)
-            for fact in facts(view, row | {"health": health(row)}, _HEALTH)
-        ],
+        health=facts(view, ingest, _HEALTH),
+        ingest=ingest.get("health"),
     )
 
 
@@ -71,13 +69,14 @@ def _ranking(view: View, rows: Result, dimension: str, unit: str) -> Table:
     return table(view, shares, [dimension, ("amount", unit), "share"])
 
 
-def _tiles(view: View, used: Result, losses: Result) -> list[Tile]:
+def _used_tile(view: View, used: Result) -> list[Tile]:
     """A figure whose question was refused has no tile: a zero would be wrong."""
-    name, tiles = display.resource_name(view.resource), []
-    if used.columns:
-        tiles.append(
-            amount_tile(f"{name} used", view.resource, used)._replace(href=view.link_in_window("/usage"))
-        )
+    tile = amount_tile(f"{display.resource_name(view.resource)} used", view.resource, used)
+    return [tile._replace(href=view.link_in_window("/usage"))] if used.columns else []
+
+
+def _pod_tiles(view: View, losses: Result) -> list[Tile]:
+    tiles = []
     for row in view.try_on_pods(reports.utilization, resources=[view.resource]):
         if row["utilization"] is not None:
             detail = f"of {display.brief(row['capacity'])} {row['unit']}"

@@ -20,6 +20,10 @@ _CLUSTERS: list[Column] = [
     *("events", "gaps", "dead_letters"),
 ]
 _GROUPS: dict[str, list[Column]] = {
+    "Follower": [
+        *(("scheduler_url", "Scheduler"), ("polled_at", "Last poll"), ("lag_events", "Events behind")),
+        *(("last_error_at", "Last failed"), "last_error"),
+    ],
     "Stored": [
         *(
             "applications",
@@ -41,10 +45,6 @@ _GROUPS: dict[str, list[Column]] = {
             ("gap_seconds", "Not observed"),
             "events_lost",
         ),
-    ],
-    "Follower": [
-        *(("scheduler_url", "Scheduler"), ("polled_at", "Last poll"), ("lag_events", "Events behind")),
-        *(("last_error_at", "Last failed"), "last_error"),
     ],
 }
 

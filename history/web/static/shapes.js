@@ -99,9 +99,10 @@ const spans = {
     // Where rows share a pixel, a preemption must not be painted over.
     const shapes = [...kinds.values()]
       .sort((a, b) => (a.name === "preempted") - (b.name === "preempted"))
-      .map(({ name, pale, path }) => (
-        { type: "path", path, opacity: pale ? 0.55 : 1, line: { color: colour(name), width: thickness } }
-      ));
+      .map(({ name, pale, path }) => {
+        const line = { color: colour(name), width: Math.max(thickness, name === "preempted" ? 4 : 0) };
+        return { type: "path", path, opacity: pale ? 0.55 : 1, line };
+      });
     return { traces: [{ x: [], y: [] }], shapes, ...rowAxis(spec, width) };
   },
   describe(spec, x, y) {
