@@ -45,8 +45,8 @@ def bar(share: float) -> str:
 
 def duration(seconds: Number) -> str:
     """The two largest units."""
-    if seconds < 1:
-        return f"{float(seconds) * 1000:.3g} ms".replace("1e+03", "1000") if seconds >= 1e-6 else "0 s"
+    if seconds < 0.9995:
+        return f"{float(seconds) * 1000:.3g} ms" if seconds >= 1e-6 else "0 s"
     if seconds < 60:
         return f"{float(seconds):.3g} s"
     days, rest = divmod(round(seconds), 86400)

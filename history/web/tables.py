@@ -8,6 +8,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from history.queries.base import Result, Row
+from history.queries.measures.dimensions import LABEL
 from history.web import display
 from history.web.cells import INFERRED, Cell, cell
 from history.web.view import View
@@ -72,8 +73,9 @@ class Table:
 def _named(column: Column) -> tuple[str, str]:
     if not isinstance(column, str):
         return column
-    words = display.words(column.removesuffix("_at"))
-    return column, _TITLES.get(column, words if ":" in column else words.capitalize())
+    if column.startswith(LABEL):
+        return column, column
+    return column, _TITLES.get(column, display.words(column.removesuffix("_at")).capitalize())
 
 
 def table(

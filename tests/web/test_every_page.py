@@ -165,7 +165,7 @@ def test_every_page_needs_the_token(story_engine):
         (display.number(1234.5), "1,234.50"),
         (display.brief(1200.4), "1,200"),
         (display.percent(0.00001), "<0.1%"),
-        (display.duration(0.9999), "1000 ms"),
+        (display.duration(0.9999), "1 s"),
         (display.duration(90061), "1 d 1 h"),
         (display.sizes({"memory": 1 << 29, "vcore": 1000, "pods": 1}), "1 core, 0.5 GiB"),
     ],

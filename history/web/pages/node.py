@@ -20,7 +20,7 @@ _MOST_AT_ONCE = 1000
 _FACTS: list[Column] = [
     *("instance_type", "partition", "added_at", "removed_at", "capacity", "id", "attributes", "labels"),
 ]
-_HELD: list[Column] = ["pod", "kind", "application_id", "namespace", ("resource", "Size"), "started_at"]
+_HELD: list[Column] = ["pod", "kind", "application_id", ("resource", "Size"), "started_at"]
 _PODS: list[Column] = [*_HELD, "run_seconds", ("outcome", "State")]
 
 
@@ -30,7 +30,7 @@ def node_page(view: Viewed, id: str) -> Response:
     if view.at_ns is None:
         view.at_ns = objects.last_moment(view, found)
     running = view.ask_at_moment(pods, node=found.id, sort="started", limit=_MOST_AT_ONCE)
-    held = table(view, running.rows, [*_HELD, "ended_at"])
+    held = table(view, running.rows, [*_HELD, "ended_at", "namespace"])
     if view.get("only"):
         return moment_page("node_pods.html", view, held=held)
 

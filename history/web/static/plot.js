@@ -6,6 +6,7 @@ import { explain } from "./tooltip.js";
 const MARGIN = { t: 6, r: 12, b: 24, pad: 4 };
 const CONFIG = { displayModeBar: false, showTips: false, doubleClick: false, showAxisDragHandles: false };
 const TICK_PIXELS = 80;
+const NARROWEST = 240; // a hidden page has no width
 
 /** A colour of style.css, as the current theme has it. */
 function colour(name) {
@@ -29,7 +30,7 @@ function overlays(spec, width) {
 }
 
 function draw(plot, spec) {
-  const [width, height] = [plot.clientWidth, plot.clientHeight];
+  const [width, height] = [Math.max(plot.clientWidth, NARROWEST), plot.clientHeight];
   const { traces, shapes = [], left, yaxis } = SHAPES[spec.kind].draw(spec, { colour, width, height: height - MARGIN.t - MARGIN.b });
   const every = Math.ceil((spec.ticks.length * TICK_PIXELS) / (width - left));
   const ticks = spec.ticks.filter((_, index) => index % every === 0);
