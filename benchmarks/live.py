@@ -32,7 +32,7 @@ class LiveResult:
     events_stored: int
     gaps: int
     events_lost: int
-    sent_per_second: float  # the mean that was offered, which a follower that keeps up nearly reaches
+    sent_per_second: float  # the mean over the whole replay
     events_per_second: float  # stored, from the first request to the last commit
     peak_rss_bytes: int
     cpu_seconds: float  # the follower's, in the same span

@@ -58,7 +58,9 @@ class Enricher:
         The same instance was there before each question and after its answer, so the answer is its own.
         """
         for errand in list(self._open.values()):
-            settling = SETTLE_NS / 1e9 if errand.subject == _DUMP else 0
+            # Events reach the buffer a little after the state that they tell of. A queue tree that
+            # overtook its own announcement could be taken for another partition's.
+            settling = SETTLE_NS / 1e9 if errand.subject in (_DUMP, _STRUCTURE) else 0
             if errand.finished_at is None or errand.finished_at + settling > current_at:
                 continue
             del self._open[errand.subject]

@@ -37,7 +37,8 @@ class Playback(replay.Scheduler):
 
     def dump(self, run):
         """The next dump if the clock is about to reach it, and never one from the future."""
+        wait_for(lambda: self.now() >= run.dump_times[0], timeout=300)
         coming = run.dump_times[min(bisect.bisect_left(run.dump_times, self.now()), len(run.dumps) - 1)]
         while self.now() < coming <= self._leg[1]:
             time.sleep(0.005)
-        return run.dumps[max(bisect.bisect_right(run.dump_times, self.now()) - 1, 0)]
+        return run.dumps[bisect.bisect_right(run.dump_times, self.now()) - 1]
