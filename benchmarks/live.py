@@ -16,7 +16,7 @@ import psutil
 import psycopg
 
 _REPLAY = Path(__file__).resolve().parents[1] / "tests" / "support" / "replay.py"
-_PROGRAM = Path(sys.executable).with_name("yk-history")
+_PROGRAM = str(Path(sys.executable).with_name("yk-history"))
 _POLL_SECONDS = 0.1
 #: After the last event was sent, a follower that stores nothing for this long has all that it will get.
 _PATIENCE_SECONDS = 30
@@ -41,7 +41,7 @@ class LiveResult:
 def measure(database_url: str, recording: Path, *, speed: float = 9, ring: int = 20000) -> LiveResult:
     """The events go into a new cluster of the database, which is left there."""
     cluster = f"live-{uuid.uuid4().hex[:8]}"
-    replay = [sys.executable, _REPLAY, recording, "--port=0", f"--speed={speed}", f"--ring={ring}"]
+    replay = [sys.executable, str(_REPLAY), str(recording), "--port=0", f"--speed={speed}", f"--ring={ring}"]
     with (
         tempfile.NamedTemporaryFile("a") as log,
         _running(replay, stdout=subprocess.PIPE, stderr=log) as server,
@@ -76,7 +76,7 @@ def measure(database_url: str, recording: Path, *, speed: float = 9, ring: int =
 
 
 @contextmanager
-def _running(command: Sequence[str | Path], **streams: Any) -> Iterator[subprocess.Popen[str]]:
+def _running(command: Sequence[str], **streams: Any) -> Iterator[subprocess.Popen[str]]:
     with subprocess.Popen(command, text=True, **streams) as process:
         try:
             yield process

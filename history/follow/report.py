@@ -35,8 +35,10 @@ class Report:
                 _on_database_clock(pulse.last_error[1]),
             )
         statement = insert(followers).values(cluster_id=self._cluster_id, **row)
+        # Citus takes now() among the values, but not in DO UPDATE.
+        changes = {name: statement.excluded[name] for name in row}
         with self._engine.begin() as connection:
-            connection.execute(statement.on_conflict_do_update(index_elements=["cluster_id"], set_=row))
+            connection.execute(statement.on_conflict_do_update(index_elements=["cluster_id"], set_=changes))
         # Only the fold knows what makes a gap.
         before, self._gaps = self._gaps, self._count_gaps()
         pulse.gaps += max(self._gaps[0] - before[0], 0)
