@@ -92,8 +92,16 @@ def test_a_huge_page_is_never_held_whole(client_of):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert [len(page.records) for page in pages] == [2, 8]
+    assert [len(page.records) for page in pages] == [2, pytest.approx(MAX_PAGE_BYTES / len(record), abs=1)]
     assert peak < 3 * MAX_PAGE_BYTES
+
+
+def test_what_only_looks_like_the_end_of_a_record_cuts_no_page(client_of):
+    records = [{"type": 2, "timestampNano": ns, "new": [{"type": 1}, {"type": 2}]} for ns in (1, 2, 3)]
+    page = {"InstanceUUID": "a", "HighestID": 2, "EventRecords": records}
+    client = client_of(lambda request: request.send(200, page))
+    for count in (1, 3, 9):
+        assert list(by_id(read_page(client, 0, count, 0)).values()) == records[:count]
 
 
 def test_a_page_may_be_gzipped_indented_and_reordered(client_of):

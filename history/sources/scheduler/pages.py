@@ -10,8 +10,10 @@ import msgspec
 from history.sources.json_stream import JsonSplitter, Kind, Piece, one_line, split
 from history.sources.scheduler.client import SchedulerClient, SchedulerError
 
-#: A page is left unread past this size.
-MAX_PAGE_BYTES = 8 * 2**20
+#: A page is left unread past this size. Each request into the old part of a wrapped buffer makes the
+#: scheduler write a huge surplus, so with much smaller pages a reader that fell behind never catches up.
+MAX_PAGE_BYTES = 32 * 2**20
+_SEAM = b'},{"type":'  # between two records, as the scheduler writes them
 _SLICE_BYTES = 2**19
 
 # These pieces are one element of the array, and so have an id, although they are no event.
@@ -64,7 +66,7 @@ def read_page(client: SchedulerClient, start: int, count: int, asked_at: float) 
     try:
         with contextlib.closing(chunks):
             ended = False
-            for piece in _pieces(chunks):
+            for piece in _pieces(chunks, count):
                 if ended:
                     break
                 if piece.kind in (Kind.PAGE, Kind.PAGE_END, Kind.VALUE):
@@ -87,13 +89,15 @@ def read_page(client: SchedulerClient, start: int, count: int, asked_at: float) 
     return Page(head.instance, head.lowest, head.highest, start, asked_at, records, fault)
 
 
-def _pieces(chunks: Iterator[bytes]) -> Iterator[Piece]:
-    """A sound page of the usual size is decoded at once, which is several times quicker than splitting it."""
-    body = bytearray()
+def _pieces(chunks: Iterator[bytes], count: int) -> Iterator[Piece]:
+    """A sound page is decoded at once, which is several times quicker than splitting it."""
+    body, seams, rest = bytearray(), 0, None
     try:
         for chunk in chunks:
             body += chunk
-            if len(body) >= MAX_PAGE_BYTES:
+            seams += chunk.count(_SEAM)
+            if seams >= count or len(body) >= MAX_PAGE_BYTES:
+                rest = _close_at_last_seam(body)
                 break
     except SchedulerError:
         yield from JsonSplitter().feed(bytes(body))
@@ -101,12 +105,23 @@ def _pieces(chunks: Iterator[bytes]) -> Iterator[Piece]:
     try:
         whole = _whole.decode(body)
     except (ValueError, RecursionError):
+        if rest:
+            body[-2:] = rest
         yield from split(itertools.chain(_drain(body), chunks))
         return
     records, whole.records = whole.records or [], None
     yield Piece(Kind.PAGE, msgspec.json.encode(whole), 1)
     for record in records:
         yield Piece(Kind.ELEMENT, bytes(record), 1)
+
+
+def _close_at_last_seam(body: bytearray) -> bytearray | None:
+    """End the page after its last whole record, and return what stood in place of the brackets."""
+    end = body.rfind(_SEAM) + 1
+    if not end:
+        return None
+    rest, body[end:] = body[end:], b"]}"
+    return rest
 
 
 def _drain(body: bytearray) -> Iterator[bytes]:
