@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks import imports, scale, wide
+from benchmarks import imports, live, scale, wide
 from benchmarks.bench import Bench, Figure, open_bench, scalar
 
 Measure = Callable[[Bench], Iterator[Figure]]
@@ -29,6 +29,7 @@ def main() -> int:
     measures: dict[str, Measure] = {}
     if options.fork:
         measures["fork"] = lambda bench: imports.measure(bench, options.fork, times_the_floor=2)
+        measures["live"] = lambda bench: live.measure(bench, options.fork)
     if options.stock:
         measures["stock"] = lambda bench: imports.measure(bench, options.stock, times_the_floor=4)
     measures["wide"] = wide.measure

@@ -5,7 +5,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,8 +14,10 @@ from typing import Any
 import psutil
 import psycopg
 
+from benchmarks.bench import MB, PROGRAM, Bench, Figure, peak_memory, stored_bytes
+from benchmarks.imports import BYTES_AN_EVENT
+
 _REPLAY = Path(__file__).resolve().parents[1] / "tests" / "support" / "replay.py"
-_PROGRAM = str(Path(sys.executable).with_name("yk-history"))
 _POLL_SECONDS = 0.1
 #: After the last event was sent, a follower that stores nothing for this long has all that it will get.
 _PATIENCE_SECONDS = 30
@@ -31,23 +32,42 @@ class LiveResult:
     events_sent: int
     events_stored: int
     gaps: int
-    events_lost: int
     sent_per_second: float  # the mean over the whole replay
     events_per_second: float  # stored, from the first request to the last commit
     peak_rss_bytes: int
     cpu_seconds: float  # the follower's, in the same span
 
 
-def measure(database_url: str, recording: Path, *, speed: float = 9, ring: int = 20000) -> LiveResult:
-    """The events go into a new cluster of the database, which is left there."""
-    cluster = f"live-{uuid.uuid4().hex[:8]}"
+def measure(bench: Bench, recording: Path) -> Iterator[Figure]:
+    """The worst of all runs counts."""
+    runs, growth = [], []
+    for _ in range(bench.repeats):
+        with bench.database() as url:
+            empty_bytes = stored_bytes(url)
+            runs.append(_follow(url, recording))
+            growth.append((stored_bytes(url) - empty_bytes) / runs[-1].events_stored)
+    slowest = min(runs, key=lambda run: run.events_per_second)
+    yield Figure(
+        f"Following {recording.name}",
+        max(max(run.gaps, run.events_sent - run.events_stored) for run in runs),
+        "gaps or events lost",
+        f"{slowest.sent_per_second:,.0f} events/s sent, {slowest.events_per_second:,.0f} stored; "
+        f"{slowest.cpu_seconds:.1f} CPU-seconds",
+        at_most=0,
+    )
+    yield Figure("  growth", max(growth), "bytes an event", at_most=BYTES_AN_EVENT)
+    yield Figure("  memory", max(run.peak_rss_bytes for run in runs) / MB, "MB", at_most=400)
+
+
+def _follow(database_url: str, recording: Path, *, speed: float = 9, ring: int = 20000) -> LiveResult:
+    cluster = "live"
     replay = [sys.executable, str(_REPLAY), str(recording), "--port=0", f"--speed={speed}", f"--ring={ring}"]
     with (
         tempfile.NamedTemporaryFile("a") as log,
         _running(replay, stdout=subprocess.PIPE, stderr=log) as server,
     ):
         url, sent, seconds = _greeting(server, Path(log.name))
-        ingest = [_PROGRAM, "ingest", f"--scheduler={cluster}={url}", "--database", database_url]
+        ingest = [PROGRAM, "ingest", f"--scheduler={cluster}={url}", "--database", database_url]
         with _running([*ingest, "--log-format=json"], stderr=log) as follower:
 
             def pause() -> None:
@@ -62,15 +82,14 @@ def measure(database_url: str, recording: Path, *, speed: float = 9, ring: int =
                     raise RuntimeError(f"the follower did not start:\n{said}")
                 pause()
             began, cpu_before = time.monotonic(), _cpu_seconds(follower.pid)
-            (stored, gaps, lost), ended = _await_events(database_url, cluster, sent, began + seconds, pause)
+            (stored, gaps, _), ended = _await_events(database_url, cluster, sent, began + seconds, pause)
             return LiveResult(
                 events_sent=sent,
                 events_stored=stored,
                 gaps=gaps,
-                events_lost=lost,
                 sent_per_second=sent / seconds,
                 events_per_second=stored / (ended - began),
-                peak_rss_bytes=_peak_rss(follower.pid),
+                peak_rss_bytes=peak_memory(follower.pid) or 0,
                 cpu_seconds=_cpu_seconds(follower.pid) - cpu_before,
             )
 
@@ -111,10 +130,3 @@ def _await_events(
 def _cpu_seconds(pid: int) -> float:
     times = psutil.Process(pid).cpu_times()
     return times.user + times.system
-
-
-def _peak_rss(pid: int) -> int:
-    # getrusage would not do: a child's figure starts at its parent's.
-    peak = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
-    assert peak is not None
-    return int(peak[1]) * 1024

@@ -39,7 +39,7 @@ def measure(bench: Bench, allocations: int = 1_000_000) -> Iterator[Figure]:
         large, sparse, recent = (stack.enter_context(bench.database()) for _ in range(3))
         tenth = allocations // 10
         empty_bytes = stored_bytes(large)
-        few, many, _ = (
+        _, many, few = (
             run(PROGRAM, "import", "-", "--database", url, feed=workload.stream(count, days))
             for url, count, days in (
                 (sparse, tenth, DAYS),
@@ -55,7 +55,7 @@ def measure(bench: Bench, allocations: int = 1_000_000) -> Iterator[Figure]:
             f"{many.seconds:.0f} s",
             at_most=300,
         )
-        detail = f"{few.peak_bytes / MB:.0f} MB for a tenth of them"
+        detail = f"{few.peak_bytes / MB:.0f} MB for a tenth of the span"
         yield Figure("  against a tenth", many.peak_bytes / few.peak_bytes, "x", detail, at_most=1.25)
         yield Figure("  growth", (stored_bytes(large) - empty_bytes) / events, "bytes an event")
         for url in (large, sparse, recent):

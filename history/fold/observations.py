@@ -35,7 +35,8 @@ class Comparison:
         state, view = self.state, self.view
         news = StateView(self.at_ns, "changes" if self.timed else "details")
         serial, edits = state.memo.serial, state.edits
-        self._fold_partitions()
+        if self.timed or not state.memo.announcing:  # half a tree could pass for another partition's
+            self._fold_partitions()
         if state.edits != edits:
             news.partitions, news.queues = view.partitions, view.queues
         news.nodes = list(filter(None, map(self._fold_nodes, view.nodes or ()))) or None

@@ -40,6 +40,18 @@ def test_a_throwaway_tree_whose_root_was_lost_adds_nothing(fold):
     ]
 
 
+def test_a_description_that_overtakes_a_trees_announcement_is_not_trusted(fold):
+    s = two_partitions()
+    s.show(s.state_dump() | {"scope": "details"})
+    s.facts.insert(2, s.facts.pop())  # after the first root
+    s.reconcile()
+    history = fold(s)
+    assert history.rows("partitions", "name") == list(TWO_TREES)
+    assert history.rows("queues", "partition, path") == [
+        (partition, path) for partition, paths in TWO_TREES.items() for path in paths
+    ]
+
+
 def test_one_path_in_two_partitions_is_told_apart_by_dumps_and_nodes(fold):
     s = two_partitions()
     s.at(5).reconcile()
