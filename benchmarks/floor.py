@@ -7,15 +7,15 @@ import orjson
 import psycopg
 
 
-def main(url: str, *streams: str) -> None:
+def main(url: str, *files: str) -> None:
     with psycopg.connect(url) as connection, connection.cursor() as cursor:
         cursor.execute(
             "CREATE TABLE floor (at bigint, type int, change int, detail int, object text, reference text)"
         )
         with cursor.copy("COPY floor FROM STDIN (FORMAT BINARY)") as copy:
             copy.set_types(["int8", "int4", "int4", "int4", "text", "text"])
-            for stream in streams:
-                with Path(stream).open("rb", buffering=2**17) as lines:
+            for file in files:
+                with Path(file).open("rb", buffering=2**17) as lines:
                     for line in lines:
                         get = orjson.loads(line).get
                         if state := get("state"):

@@ -28,11 +28,11 @@ def unpack(recording: Path, folder: Path) -> Path:
 
 def measure(bench: Bench, recording: Path, times_the_floor: float) -> Iterator[Figure]:
     folder = unpack(recording, bench.scratch / recording.name)
-    streams = sorted(folder.glob("run-*/stream.ndjson"))
+    files = sorted(folder.glob("run-*/*.ndjson"))
     floors, imports = [], []
     for _ in range(bench.repeats):
         with bench.database() as url:
-            floors.append(run(sys.executable, FLOOR, url, *streams).seconds)
+            floors.append(run(sys.executable, FLOOR, url, *files).seconds)
             empty_bytes = stored_bytes(url)
             imports.append(run(PROGRAM, "import", folder, "--database", url))
             grown_bytes = stored_bytes(url) - empty_bytes

@@ -2,7 +2,7 @@
 
 import re
 
-from history.fold import applications, listings, pods, references, snapshots
+from history.fold import applications, listings, owners, pods, references, snapshots
 from history.fold.records import SECOND_NS, Application, Node, Partition, Pod, Preemption
 from history.fold.state import State
 from history.log.facts import Event
@@ -100,6 +100,7 @@ def on_allocated(state: State, event: Event) -> str:
     if app.holds:
         _lift_holds(state, app, at_ns)
     _share_partition(state, app, pod, at_ns)
+    owners.claim_charge(state, app, event)
     if event.glance:
         app = listings.check_snapshot(state, app, event, must_read=pod.tag_set is None)
     return app.id

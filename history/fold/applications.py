@@ -75,7 +75,7 @@ def of_event(state: State, event: Event, *, active: bool) -> Application:
         revive(state, app, event.timestamp_ns)
     elif scheduler_id is None and len(state.applications[app.name]) > 1:
         app = _among_open_lives(state, app, event)
-    if scheduler_id and (app.user_name is None or app.queue_id is None or app.scheduler_id is None):
+    if scheduler_id and (app.groups is None or app.queue_id is None or app.scheduler_id is None):
         _describe_by_snapshot(state, app, event)
     return app
 
@@ -255,7 +255,7 @@ def _merge(state: State, app: Application, into: Application) -> None:
     elif app.state is None:
         revive(state, into, app.changed_ns)
     # Its first queue stays, also if it has come back in the recovery queue: that is who pays.
-    if into.user_name is None:
+    if into.groups is None and app.user_name:
         state.update(into, user_name=app.user_name, groups=app.groups)
     if into.queue is None or (into.queue_id is None and into.queue == app.queue):
         state.update(into, queue=app.queue, queue_id=app.queue_id, partition_id=app.partition_id)

@@ -68,6 +68,7 @@ def begin_run(
     memo.first_ns = memo.first_ns or at_ns
     memo.starting, memo.id_style = fresh, None
     memo.replaced = memo.last_placed = None
+    memo.charges = []
     memo.unplaced_changes, memo.unplaced_removals, memo.early_cordons = {}, {}, {}
     return memo.run
 
@@ -90,6 +91,7 @@ def _note_unseen(state: State, start_ns: int, end_ns: int) -> None:
     memo = state.memo
     memo.unseen = [*memo.unseen, (start_ns, end_ns)][-_MAX_UNSEEN_SPANS:]
     memo.replaced = memo.last_placed = None
+    memo.charges = []
     if memo.awaited_until_ns is not None:
         memo.awaited_until_ns = end_ns + _BLIND_RECOVERY_NS
 

@@ -3,7 +3,16 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from history.fold import allocations, announcements, applications, continuity, eviction, nodes, observations
+from history.fold import (
+    allocations,
+    announcements,
+    applications,
+    continuity,
+    eviction,
+    nodes,
+    observations,
+    owners,
+)
 from history.fold.records import Application, Changes, Memo, Node, Partition, Pod, Queue, Thing, Version
 from history.fold.state import State
 from history.log.facts import Event, Fact, Heartbeat, Observation, Overlap, Resume, ShownIds
@@ -35,6 +44,7 @@ _RULES: dict[tuple[int, int, int], Rule] = {
     (_APP, _REMOVE, Detail.APP_REJECT): applications.on_state,
     (_APP, _REMOVE, Detail.DETAILS_NONE): _on_removed,
     (EventType.REQUEST, Change.NONE, Detail.DETAILS_NONE): allocations.on_request_message,
+    (EventType.USERGROUP, _ADD, Detail.UG_USER_RESOURCE): owners.on_charged,
     (_NODE, _ADD, Detail.DETAILS_NONE): nodes.on_added,
     (_NODE, _REMOVE, Detail.NODE_DECOMISSION): nodes.on_removed,
     (_NODE, _SET, Detail.NODE_SCHEDULABLE): nodes.on_schedulable,
@@ -55,7 +65,7 @@ _RULES: dict[tuple[int, int, int], Rule] = {
         for detail in (Detail.QUEUE_MAX, Detail.QUEUE_GUARANTEED, Detail.QUEUE_TYPE, Detail.QUEUE_PREEMPTION)
     },
 }
-#: Other events change nothing, and are only linked to their object. USERGROUP events repeat the pods'.
+#: Other events change nothing, and are only linked to their object.
 _LINKS: dict[int, Rule] = {_APP: applications.on_other, _NODE: nodes.on_other}
 
 

@@ -45,7 +45,7 @@ def sweep(state: State, now_ns: int) -> None:
 
 def lacks_description(thing: Thing) -> bool:
     if isinstance(thing, Application):
-        return thing.user_name is None or thing.partition_id is None
+        return thing.groups is None or thing.partition_id is None
     return isinstance(thing, Queue) and thing.partition_id is None
 
 

@@ -219,6 +219,7 @@ class Memo(Struct, gc=False):
     early_cordons: dict[str, bool] = {}  # NODE_SCHEDULABLE comes before the node's ADD
     replaced: tuple[str, str | None, int] | None = None  # application, node and serial of a placeholder
     last_placed: str | None = None  # the key of the latest NODE_ALLOC
+    charges: list[tuple[str, str, int | None, int]] = []  # user, queue, shape and time; no pod has them yet
     id_style: Literal["uuid", "numbered", "key"] | None = None  # of allocations: 1.4, 1.5, and later
 
 

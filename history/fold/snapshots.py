@@ -6,6 +6,7 @@ from typing import TypeVar
 import msgspec
 
 from history.log.facts import Event
+from history.log.parsing import state_of
 from history.log.shapes import shape_of
 from history.log.text import decode
 from history.log.views import AppHead, AppView, NodeView, PodView, QueueView, Resources, View
@@ -27,10 +28,10 @@ _RESOURCES: msgspec.json.Decoder[Resources] = msgspec.json.Decoder(Resources, st
 
 def read(event: Event, decoder: msgspec.json.Decoder[V]) -> V | None:
     """None if the event has no snapshot, or one of an unexpected form: it then counts as on stock."""
-    if not event.state:
+    if event.glance is None:
         return None
     try:
-        return decode(decoder, event.state.encode())
+        return decode(decoder, state_of(event).encode())
     except ValueError:
         return None
 

@@ -32,7 +32,7 @@ class Leads:
 
     def notice(self, events: Iterable[Event]) -> None:
         for event in events:
-            if event.state:
+            if event.glance:
                 continue
             if event.type == _APP:
                 if event.change == _ADD or event.detail in _ENDS:

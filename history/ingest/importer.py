@@ -15,7 +15,7 @@ from history.sources.files.folders import open_sources
 from history.sources.files.merging import merge
 
 BATCH_FACTS = 10_000
-BATCH_BYTES = 8 * 2**20
+BATCH_BYTES = 32 * 2**20
 #: A summary lists this many dead letters. All of them are stored.
 LISTED_PROBLEMS = 100
 #: What `--cluster` is when it is not given. An export's clusters then keep their own names.

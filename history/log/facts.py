@@ -39,8 +39,8 @@ class Event(msgspec.Struct, gc=False):
     message: str = ""
     shape: Shape = NO_RESOURCES
     line: bytes = b""  # as it arrived
-    state: str = ""  # empty if it has no snapshot, or a broken one
-    glance: Glance | None = None
+    state: str = ""  # mostly left in `line`: ask `history.log.parsing.state_of`
+    glance: Glance | None = None  # None if it has no snapshot, or a broken one
     state_error: str | None = None  # why its snapshot is broken
     unknowns: tuple[str, ...] = ()
 

@@ -9,10 +9,12 @@ from history.log.shapes import Shape, shape_of
 from history.log.text import decode, load_leniently
 from history.log.views import Bigint, Glance, StateView
 from history.log.vocabulary import CHANGES, DETAILS, TYPES
+from si_events.names import Detail
 
 #: Far beyond any real time, yet safe to add to in a bigint.
 LATEST_NS = 2**62
 UNKNOWN_NAME = -1
+_REQUEST = Detail.APP_REQUEST.value
 
 _ENUM_KEYS = {"type": TYPES, "eventChangeType": CHANGES, "eventChangeDetail": DETAILS}
 _WIRE_KEYS = frozenset(WireEvent.__struct_encode_fields__)
@@ -38,14 +40,7 @@ def parse_event(line: bytes) -> Event:
 
     Raises ValueError, with the cause, if it is no event. A broken snapshot only sets `state_error`.
     """
-    unknowns: tuple[str, ...] = ()
-    try:
-        wire = _decode_wire(line)
-        plain = "\0" not in wire.object_id and "\0" not in wire.reference_id and "\0" not in wire.message
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        plain = False
-    if not plain:
-        wire, unknowns = _read_unusual(line)
+    wire, unknowns = _read_wire(line)
     if not 0 < wire.timestamp_ns < LATEST_NS:
         raise ValueError(f"timestampNano {wire.timestamp_ns} is not a possible time")
     if not (wire.detail in DETAILS and wire.type in TYPES and wire.change in CHANGES):
@@ -75,16 +70,35 @@ def parse_observation(line: bytes, *, keep_whole: bool = True) -> Observation:
     return Observation(view, line, keep_whole)
 
 
+def state_of(event: Event) -> str:
+    """The event's snapshot, or nothing if it has no whole one."""
+    if event.state or event.glance is None:
+        return event.state
+    return _read_wire(event.line)[0].state
+
+
+def _read_wire(line: bytes) -> tuple[WireEvent, tuple[str, ...]]:
+    try:
+        wire = _decode_wire(line)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return _read_unusual(line)
+    if "\0" in wire.object_id or "\0" in wire.reference_id or "\0" in wire.message:
+        return _read_unusual(line)
+    return wire, ()
+
+
 def _attach_snapshot(event: Event, state: str) -> None:
     try:
-        event.glance = _glance.decode(state)
+        glance = _glance.decode(state)
     except (msgspec.DecodeError, RecursionError):
         try:
-            event.glance = decode(_glance, state.encode())
+            glance = decode(_glance, state.encode())
         except ValueError as error:
             event.state_error = f"its state is not a JSON snapshot: {error}"
             return
-    event.state = state
+    # Keeping snapshots would double a batch's memory, and the fold reads few but those of requests.
+    glance.used_resource = glance.used_resource.copy()
+    event.glance, event.state = glance, state if event.detail == _REQUEST else ""
 
 
 def _read_unusual(line: bytes) -> tuple[WireEvent, tuple[str, ...]]:

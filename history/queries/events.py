@@ -12,7 +12,7 @@ from history.db import schema
 from history.db.schema import aliases, shapes
 from history.errors import BadInputError
 from history.log.blocks import Kind
-from history.log.parsing import UNKNOWN_NAME, parse_event
+from history.log.parsing import UNKNOWN_NAME, parse_event, state_of
 from history.log.reading import read_arrivals, read_positions
 from history.log.text import load_leniently
 from history.log.vocabulary import CHANGES, DETAILS, TYPES
@@ -166,7 +166,7 @@ def about(connection: Connection, found: Found) -> ColumnElement[bool]:
 
 def snapshot_in(line: bytes) -> Dao | None:
     """The snapshot that an event carries, if it is whole."""
-    text = parse_event(line).state
+    text = state_of(parse_event(line))
     snapshot: Dao | None = load_leniently(text) if text else None
     return snapshot
 
