@@ -65,6 +65,8 @@ _RULES: dict[tuple[int, int, int], Rule] = {
         for detail in (Detail.QUEUE_MAX, Detail.QUEUE_GUARANTEED, Detail.QUEUE_TYPE, Detail.QUEUE_PREEMPTION)
     },
 }
+# Plain numbers are quicker to look up than enums.
+_RULES = {(int(kind), int(change), int(detail)): rule for (kind, change, detail), rule in _RULES.items()}
 #: Other events change nothing, and are only linked to their object.
 _LINKS: dict[int, Rule] = {_APP: applications.on_other, _NODE: nodes.on_other}
 

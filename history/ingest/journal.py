@@ -1,13 +1,15 @@
 """Appending to the log, and to what is kept beside it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from datetime import UTC, datetime
 
 from sqlalchemy import Connection, delete, select
 from sqlalchemy.dialects.postgresql import insert
 
 from history.db import schema
-from history.log.blocks import MAX_BYTES, Entry, pack
+from history.log.blocks import MAX_BYTES, Block, Entry, pack
 from history.log.facts import Cursor, DeadLetter
 from history.log.text import digest, storable
 from history.store import bulk
@@ -24,6 +26,18 @@ class Journal:
         self._small_bytes = 0
 
     def append(self, entries: Sequence[Entry]) -> None:
+        write_blocks(self._connection, self._cluster_id, pack(self._merge_small(entries)))
+
+    @contextmanager
+    def appending(self, entries: Sequence[Entry]) -> Iterator[None]:
+        """Like `append`, but compresses while the caller's other statements run."""
+        with ThreadPoolExecutor(1) as thread:
+            packed = thread.submit(list, pack(self._merge_small(entries)))
+            yield
+        write_blocks(self._connection, self._cluster_id, packed.result())
+
+    def _merge_small(self, entries: Sequence[Entry]) -> Sequence[Entry]:
+        """The entries to write: these, or with them all of the small blocks that they replace."""
         if len(entries) >= _SMALL_BATCH:
             self._small, self._small_bytes = [], 0
         elif entries:
@@ -39,7 +53,7 @@ class Journal:
                         blocks.last_order_ns >= min(entry.order_ns for entry in entries),
                     )
                 )
-        write_blocks(self._connection, self._cluster_id, entries)
+        return entries
 
     def keep_receipts(self, digests: set[int]) -> None:
         bulk.upsert(
@@ -79,5 +93,5 @@ class Journal:
         bulk.upsert(self._connection, schema.cursors, self._cluster_id, [row])
 
 
-def write_blocks(connection: Connection, cluster_id: int, entries: Sequence[Entry]) -> None:
-    bulk.copy(connection, schema.blocks, [(cluster_id, *block) for block in pack(entries)])
+def write_blocks(connection: Connection, cluster_id: int, blocks: Iterable[Block]) -> None:
+    bulk.copy(connection, schema.blocks, [(cluster_id, *block) for block in blocks])

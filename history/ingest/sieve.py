@@ -219,7 +219,7 @@ class Sieve:
         if self._first_ns is not None and self._first_ns <= self._compare_until_ns + _PLACE_SLACK_NS:
             self._check_events(self._first_ns, placed)
         for _, fact in placed:
-            if isinstance(fact, Observation) and fact.timestamp_ns <= (self._progress.observed_ns or 0):
+            if type(fact) is Observation and fact.timestamp_ns <= (self._progress.observed_ns or 0):
                 self._check_dump(fact)
 
     def _stored_runs(self) -> Sequence[Any]:

@@ -155,7 +155,7 @@ class ClusterWriter:
         rows = batch.rows(None if self._has_late_facts else self._fold)
         progress.head_ns = max(orders)
         progress.event_count += len(batch.events)
-        newest_ns = max((fact.timestamp_ns for _, fact in placed if type(fact) is Event), default=0)
+        newest_ns = batch.newest_event_ns()
         progress.newest_event_ns = max(progress.newest_event_ns, newest_ns)
         if cursor is None:
             progress.newest_file_event_ns = max(progress.newest_file_event_ns, newest_ns)
@@ -165,14 +165,14 @@ class ClusterWriter:
         receipts, reached, commits = self._sieve.receipts, copy(progress), not self._has_late_facts
 
         def write() -> None:
-            self._journal.append(entries)
-            self._journal.keep_receipts(receipts)
-            self._journal.keep_dead_letters(dead_letters)
-            if cursor:
-                self._journal.move_cursor(cursor)
-            save_progress(self._connection, self.cluster_id, reached)
-            bulk.copy(self._connection, schema.events, batch.events)
-            self._store.save(rows, reached.rolled_until_ns, observed_ns)
+            with self._journal.appending(entries):
+                self._journal.keep_receipts(receipts)
+                self._journal.keep_dead_letters(dead_letters)
+                if cursor:
+                    self._journal.move_cursor(cursor)
+                save_progress(self._connection, self.cluster_id, reached)
+                bulk.copy(self._connection, schema.events, batch.events)
+                self._store.save(rows, reached.rolled_until_ns, observed_ns)
             if commits:
                 self._connection.commit()
                 self._store.tidy()

@@ -4,7 +4,9 @@
 from one's place in the fold's order to the next. Both are zstd frames.
 """
 
+import bisect
 import itertools
+import operator
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from typing import NamedTuple
@@ -76,25 +78,25 @@ def entry_of(fact: Fact, order_ns: int, position: int) -> Entry:
 
 
 def pack(entries: Sequence[Entry]) -> Iterator[Block]:
-    """Compress entries into blocks, each of consecutive positions and in the fold's order."""
-    compressor = zstandard.ZstdCompressor(compression_params=_COMPRESSION)
-    start = size = 0
-    for index, entry in enumerate(entries):
-        if index > start:
-            previous = entries[index - 1]
-            follows = entry.position == previous.position + 1 and entry.order_ns >= previous.order_ns
-            if not follows or size >= MAX_BYTES or index - start >= MAX_FACTS:
-                yield _block(entries[start:index], compressor)
-                start, size = index, 0
-        size += len(entry.line)
-    if entries:
-        yield _block(entries[start:], compressor)
-
-
-def _block(entries: Sequence[Entry], compressor: zstandard.ZstdCompressor) -> Block:
+    """Compress entries of rising positions into blocks, each of consecutive ones and in the fold's order."""
+    if not entries:
+        return
+    compress = zstandard.ZstdCompressor(compression_params=_COMPRESSION).compress
     orders, positions, kinds, lines = zip(*entries, strict=True)
-    steps = [later - earlier for earlier, later in itertools.pairwise((0, *orders))]
-    marks = compressor.compress(msgspec.msgpack.encode((bytes(kinds), steps)))
-    return Block(
-        positions[0], orders[0], orders[-1], len(entries), marks, compressor.compress(b"\n".join(lines))
-    )
+    steps = list(map(operator.sub, orders, (0, *orders)))
+    offsets = list(itertools.accumulate(map(len, lines), initial=0))
+    breaks = []
+    if min(steps) < 0 or positions[-1] - positions[0] >= len(entries):
+        breaks = [
+            at for at in range(1, len(steps)) if steps[at] < 0 or positions[at] != positions[at - 1] + 1
+        ]
+    start = 0
+    for limit in (*breaks, len(entries)):
+        while start < limit:
+            end = min(limit, start + MAX_FACTS, bisect.bisect_left(offsets, offsets[start] + MAX_BYTES))
+            marks = msgspec.msgpack.encode(
+                (bytes(kinds[start:end]), [orders[start], *steps[start + 1 : end]])
+            )
+            packed = compress(marks), compress(b"\n".join(lines[start:end]))
+            yield Block(positions[start], orders[start], orders[end - 1], end - start, *packed)
+            start = end

@@ -9,7 +9,7 @@ from history.db import schema
 from history.db.schema import OPEN_NS, blocks, pods
 from history.ingest import replay
 from history.ingest.journal import write_blocks
-from history.log.blocks import Entry, Kind
+from history.log.blocks import Entry, Kind, pack
 from history.log.reading import read_blocks, read_in_fold_order
 from history.log.text import load_leniently
 from history.retention.cutoffs import Cutoffs
@@ -96,7 +96,7 @@ def _thin_log(connection: Connection, cluster_id: int, progress: Progress, cutof
                 blocks.c.last_order_ns == block.last_order_ns,
             )
             connection.execute(delete(blocks).where(blocks.c.cluster_id == cluster_id, *this))
-            write_blocks(connection, cluster_id, kept)
+            write_blocks(connection, cluster_id, pack(kept))
     return removed
 
 

@@ -1,13 +1,17 @@
 """Facts passing through the fold, and the rows that come of them."""
 
+from collections import Counter
+from operator import itemgetter
 from typing import Any
 
 import msgspec
 
-from history.db.schema import node_listings
+from history.db.schema import events, node_listings
 from history.fold.engine import Fold
 from history.log.facts import Event, Fact, NodeList, Observation
 from history.store.rows import Rows, rows_of
+
+_timestamp = itemgetter(events.columns.keys().index("timestamp_ns"))
 
 
 class Batch:
@@ -15,7 +19,7 @@ class Batch:
         self.cluster_id = cluster_id
         self.events: list[tuple[Any, ...]] = []  # in the order of the columns of `events`
         self._shapes: dict[int | None, dict[str, int]] = {}
-        self._unknowns: dict[str, int] = {}
+        self._unknowns: Counter[str] = Counter()
         self._listings: dict[tuple[str, int], dict[str, Any]] = {}
 
     def add_event(self, event: Event, position: int, subject_id: str | None) -> None:
@@ -36,8 +40,11 @@ class Batch:
                 event.message or None,
             )
         )
-        for what in event.unknowns:
-            self._unknowns[what] = self._unknowns.get(what, 0) + 1
+        if event.unknowns:
+            self._unknowns.update(event.unknowns)
+
+    def newest_event_ns(self) -> int:
+        return int(max(map(_timestamp, self.events), default=0))
 
     def fold(self, fold: Fold, fact: Fact, position: int) -> Fact | None:
         """Returns what the log needs of the fact to repeat this."""
@@ -57,6 +64,6 @@ class Batch:
     def rows(self, fold: Fold | None) -> Rows:
         rows = rows_of(fold.drain(), self.cluster_id) if fold else Rows()
         rows.shapes.update((id, resources) for id, resources in self._shapes.items() if id is not None)
-        rows.unknowns = self._unknowns
+        rows.unknowns = dict(self._unknowns)
         rows.tables[node_listings.name] = list(self._listings.values())
         return rows

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cache
+from operator import itemgetter
 from typing import Any, Literal
 
 import msgspec
@@ -20,8 +21,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 
-from history.db.schema import DAY_NS, SCHEMA
-from history.db.weeks import ensure_weeks
+from history.db.schema import SCHEMA
+from history.db.weeks import ensure_weeks, week_of
 
 _COPY_TYPES = (
     (BigInteger, "int8"),
@@ -52,9 +53,9 @@ def copy(connection: Connection, table: Table, rows: Sequence[Sequence[Any]]) ->
         return
     name = name_in(connection, table)
     if table.info["split_by"] and name == table.fullname:
-        index = table.columns.keys().index(table.info["split_by"])
-        # One time of each day is enough, and quick to find.
-        ensure_weeks(connection, table, {row[index] // DAY_NS: row[index] for row in rows}.values())
+        times = list(map(itemgetter(table.columns.keys().index(table.info["split_by"])), rows))
+        first, last = min(times), max(times)
+        ensure_weeks(connection, table, [first] if week_of(first) == week_of(last) else times)
     columns = ", ".join(f'"{column.name}"' for column in table.columns)
     cursor = connection.connection.cursor()
     with cursor.copy(f"COPY {name} ({columns}) FROM STDIN (FORMAT BINARY)") as stream:

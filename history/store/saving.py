@@ -183,6 +183,7 @@ class Store:
 
     def analyze(self) -> None:
         """Give the planner statistics now: it would otherwise take freshly filled tables for empty."""
+        self.connection.execute(text("SET LOCAL default_statistics_target = 20"))  # a rough sample will do
         for table, columns in (
             (pods, "cluster_id, closed_ns, first_ns, from_ns, app_id, node_id, tag_set_id, shape_id"),
             (applications, "cluster_id, id, start_ns, end_ns, queue, user_name"),
