@@ -16,6 +16,8 @@ from history.sources.files.merging import merge
 
 BATCH_FACTS = 10_000
 BATCH_BYTES = 32 * 2**20
+#: Dumps and dead letters take several times their size in memory.
+_BULKY = 4
 #: A summary lists this many dead letters. All of them are stored.
 LISTED_PROBLEMS = 100
 #: What `--cluster` is when it is not given. An export's clusters then keep their own names.
@@ -115,13 +117,13 @@ def _batches(
             size += len(item.line)
         elif isinstance(item, DeadLetter):
             letters.append(item)
-            size += len(item.content)
+            size += _BULKY * len(item.content)
             summary.dead_letters += 1
             if len(summary.problems) < LISTED_PROBLEMS:
                 summary.problems.append(Problem(item.source, item.line, item.reason))
         else:
             facts.append(item)
-            size += len(item.line) if isinstance(item, Observation) else 0
+            size += _BULKY * len(item.line) if isinstance(item, Observation) else 0
             summary.listed_nodes += len(item.nodes) if isinstance(item, NodeList) else 0
         count += 1
         if count >= limit or size >= BATCH_BYTES:

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, delete, select
 from sqlalchemy.dialects.postgresql import insert
 
 from history.db import schema
-from history.log.blocks import MAX_BYTES, Block, Entry, pack
+from history.log.blocks import MAX_BYTES, Block, Entry, PlainEntry, pack
 from history.log.facts import Cursor, DeadLetter
 from history.log.text import digest, storable
 from history.store import bulk
@@ -25,34 +25,35 @@ class Journal:
         self._small: list[Entry] = []
         self._small_bytes = 0
 
-    def append(self, entries: Sequence[Entry]) -> None:
+    def append(self, entries: Sequence[PlainEntry]) -> None:
         write_blocks(self._connection, self._cluster_id, pack(self._merge_small(entries)))
 
     @contextmanager
-    def appending(self, entries: Sequence[Entry]) -> Iterator[None]:
+    def appending(self, entries: Sequence[PlainEntry]) -> Iterator[None]:
         """Like `append`, but compresses while the caller's other statements run."""
         with ThreadPoolExecutor(1) as thread:
             packed = thread.submit(list, pack(self._merge_small(entries)))
             yield
         write_blocks(self._connection, self._cluster_id, packed.result())
 
-    def _merge_small(self, entries: Sequence[Entry]) -> Sequence[Entry]:
+    def _merge_small(self, entries: Sequence[PlainEntry]) -> Sequence[PlainEntry]:
         """The entries to write: these, or with them all of the small blocks that they replace."""
         if len(entries) >= _SMALL_BATCH:
             self._small, self._small_bytes = [], 0
         elif entries:
-            self._small += entries
-            self._small_bytes += sum(len(entry.line) for entry in entries)
+            self._small += map(Entry._make, entries)
+            self._small_bytes += sum(len(entry.line) for entry in self._small[-len(entries) :])
             if len(self._small) >= _MERGED_FACTS or self._small_bytes >= MAX_BYTES:
-                entries, self._small, self._small_bytes = self._small, [], 0
+                merged, self._small, self._small_bytes = self._small, [], 0
                 blocks = schema.blocks.c
                 self._connection.execute(
                     delete(schema.blocks).where(
                         blocks.cluster_id == self._cluster_id,
-                        blocks.first_position >= entries[0].position,
-                        blocks.last_order_ns >= min(entry.order_ns for entry in entries),
+                        blocks.first_position >= merged[0].position,
+                        blocks.last_order_ns >= min(entry.order_ns for entry in merged),
                     )
                 )
+                return merged
         return entries
 
     def keep_receipts(self, digests: set[int]) -> None:

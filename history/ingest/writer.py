@@ -18,7 +18,7 @@ from history.fold.engine import Undescribed
 from history.ingest import lock, replay, shown_ids
 from history.ingest.journal import Journal
 from history.ingest.sieve import Placed, Sieve, receipt_of
-from history.log.blocks import Entry, Kind, entry_of
+from history.log.blocks import Entry, Kind, PlainEntry, entry_of
 from history.log.facts import Cursor, DeadLetter, Event, Fact, Observation, Resume, ShownIds
 from history.store import bulk, checkpoints, rollups
 from history.store.batch import Batch
@@ -64,6 +64,7 @@ class ClusterWriter:
                     f"Cluster {cluster!r} has just been renamed or dropped. Try again."
                 )
             self._progress = load_progress(connection, self.cluster_id)
+            self._encoder = bulk.cursor_of(connection)
             self._journal = Journal(connection, self.cluster_id)
             self._cursors = self._journal.read_cursors()
             self._sieve = Sieve(cluster, self.cluster_id, self._progress, lambda: self.connection)
@@ -163,6 +164,9 @@ class ClusterWriter:
         self.tally.events += len(batch.events)
         self.tally.unknowns.update(rows.unknowns)
         receipts, reached, commits = self._sieve.receipts, copy(progress), not self._has_late_facts
+        # Two threads that both compute slow each other down, so the writing one should only wait.
+        events = bulk.encode(self._encoder, schema.events, batch.events)
+        pods = bulk.encode(self._encoder, schema.pods, rows.pods)
 
         def write() -> None:
             with self._journal.appending(entries):
@@ -171,23 +175,23 @@ class ClusterWriter:
                 if cursor:
                     self._journal.move_cursor(cursor)
                 save_progress(self._connection, self.cluster_id, reached)
-                bulk.copy(self._connection, schema.events, batch.events)
-                self._store.save(rows, reached.rolled_until_ns, observed_ns)
+                bulk.send(self._connection, events)
+                self._store.save(rows, reached.rolled_until_ns, observed_ns, pods)
             if commits:
                 self._connection.commit()
                 self._store.tidy()
 
         self._submit(write)
 
-    def _fold_in(self, placed: list[Placed], batch: Batch) -> list[Entry]:
+    def _fold_in(self, placed: list[Placed], batch: Batch) -> list[PlainEntry]:
         """Late facts are only logged: `flush` folds them, with all that comes after their place."""
-        entries: list[Entry] = []
+        entries: list[PlainEntry] = []
         position, late = self._progress.next_position, self._has_late_facts
         add_event, apply_event = batch.add_event, self._fold.apply_event
         for order_ns, fact in placed:
             if type(fact) is Event:
                 add_event(fact, position, None if late else apply_event(fact, position))
-                entries.append(Entry(order_ns, position, _EVENT, fact.line))
+                entries.append((order_ns, position, _EVENT, fact.line))
             elif logged := fact if late else batch.fold(self._fold, fact, position):
                 entries.append(entry_of(logged, order_ns, position))
                 self.tally.observations += isinstance(fact, Observation)

@@ -48,6 +48,10 @@ class Entry(NamedTuple):
         return marker
 
 
+#: The fields of an `Entry`, which is slower to make.
+PlainEntry = tuple[int, int, int, bytes]
+
+
 class Block(NamedTuple):
     first_position: int
     first_order_ns: int
@@ -77,7 +81,7 @@ def entry_of(fact: Fact, order_ns: int, position: int) -> Entry:
     return Entry(order_ns, position, Kind.MARKER, msgspec.json.encode(fact))
 
 
-def pack(entries: Sequence[Entry]) -> Iterator[Block]:
+def pack(entries: Sequence[PlainEntry]) -> Iterator[Block]:
     """Compress entries of rising positions into blocks, each of consecutive ones and in the fold's order."""
     if not entries:
         return

@@ -1,11 +1,14 @@
 """Set-based writes: COPY for the big tables, and one statement for all of a small table's rows."""
 
+import io
 from collections.abc import Iterable, Sequence
 from functools import cache
 from operator import itemgetter
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, cast
 
 import msgspec
+from psycopg import Cursor
+from psycopg.copy import Copy, FileWriter
 from sqlalchemy import (
     BigInteger,
     Boolean,
@@ -47,22 +50,47 @@ def is_among(column: ColumnElement[Any], values: Iterable[Any]) -> ColumnElement
     return column == any_(literal(list(values), ARRAY(element)))
 
 
-def copy(connection: Connection, table: Table, rows: Sequence[Sequence[Any]]) -> None:
-    """Append rows that have every column, in the table's order."""
+class Load(NamedTuple):
+    """Rows in the binary form of COPY."""
+
+    table: Table
+    weeks: set[int]
+    data: bytes
+
+
+def cursor_of(connection: Connection) -> Cursor[Any]:
+    return cast(Cursor[Any], connection.connection.cursor())
+
+
+def encode(cursor: Cursor[Any], table: Table, rows: Sequence[Sequence[Any]]) -> Load:
+    """Rows have every column, in the table's order. This sends nothing, so the connection may be busy."""
     if not rows:
-        return
-    name = name_in(connection, table)
-    if table.info["split_by"] and name == table.fullname:
-        times = list(map(itemgetter(table.columns.keys().index(table.info["split_by"])), rows))
-        first, last = min(times), max(times)
-        ensure_weeks(connection, table, [first] if week_of(first) == week_of(last) else times)
-    columns = ", ".join(f'"{column.name}"' for column in table.columns)
-    cursor = connection.connection.cursor()
-    with cursor.copy(f"COPY {name} ({columns}) FROM STDIN (FORMAT BINARY)") as stream:
+        return Load(table, set(), b"")
+    times = list(map(itemgetter(table.columns.keys().index(table.info["split_by"])), rows))
+    weeks = {week_of(min(times)), week_of(max(times))}
+    data = io.BytesIO()
+    with Copy(cursor, binary=True, writer=FileWriter(data)) as stream:
         stream.set_types(_copy_types(table))
         write = stream.write_row
         for row in rows:
             write(row)
+    return Load(table, weeks if len(weeks) == 1 else set(map(week_of, times)), data.getvalue())
+
+
+def send(connection: Connection, load: Load) -> None:
+    if not load.data:
+        return
+    name = name_in(connection, load.table)
+    if name == load.table.fullname:
+        ensure_weeks(connection, load.table, load.weeks)
+    columns = ", ".join(f'"{column.name}"' for column in load.table.columns)
+    with cursor_of(connection).copy(f"COPY {name} ({columns}) FROM STDIN (FORMAT BINARY)") as stream:
+        stream.write(load.data)
+
+
+def copy(connection: Connection, table: Table, rows: Sequence[Sequence[Any]]) -> None:
+    """Append rows to one of the partitioned tables."""
+    send(connection, encode(cursor_of(connection), table, rows))
 
 
 @cache

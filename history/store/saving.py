@@ -38,7 +38,13 @@ class Store:
         for table in _BILLING_COLUMNS:
             self._rebilled(live or Rows(), table, 0)
 
-    def save(self, rows: Rows, rolled_until_ns: int = 0, observed_ns: int | None = None) -> None:
+    def save(
+        self,
+        rows: Rows,
+        rolled_until_ns: int = 0,
+        observed_ns: int | None = None,
+        encoded_pods: bulk.Load | None = None,
+    ) -> None:
         """With the watermark, rollups are corrected; with `observed_ns`, changed days are noted."""
         connection, cluster_id = self.connection, self.cluster_id
         cause = "late facts" if observed_ns else None
@@ -49,7 +55,7 @@ class Store:
             for name, listed in rows.tables.items():
                 bulk.upsert(connection, schema.metadata.tables[f"{SCHEMA}.{name}"], cluster_id, listed)
             self._delete_pods(rows.replaced_pods)
-            bulk.copy(connection, pods, rows.pods)
+            bulk.send(connection, encoded_pods or bulk.encode(bulk.cursor_of(connection), pods, rows.pods))
             for merge in rows.merges:
                 self._merge(merge)
         counts = ({"what": what, "count": count} for what, count in rows.unknowns.items())
