@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -67,11 +67,15 @@ def peak_memory(pid: int) -> int | None:
 
 
 def _watch_memory(pid: int) -> int:
-    last = 0
+    """The sum of the peaks of a process and its children."""
+    peaks = {}
     while peak := peak_memory(pid):
-        last = peak
+        peaks[pid] = peak
+        with suppress(OSError):
+            for child in map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()):
+                peaks[child] = peak_memory(child) or peaks.get(child, 0)
         time.sleep(0.05)
-    return last
+    return sum(peaks.values())
 
 
 def scalar(url: str, query: str) -> Any:

@@ -10,4 +10,4 @@ def tune_for_bulk() -> None:
     gc.set_threshold(200_000, 10, 10)
     atexit.register(gc.freeze)  # or Python collects them all several times as it exits
     # The writing thread needs the interpreter between any two statements, and would wait 5 ms each time.
-    sys.setswitchinterval(0.0005)
+    sys.setswitchinterval(0.0002)

@@ -1,30 +1,24 @@
 """Imports files, or any other facts that come in bulk."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from sqlalchemy import Engine
 
-from history.errors import BadInputError
 from history.ingest.writer import ClusterWriter
 from history.log.facts import DeadLetter, Event, Fact, NodeList, Observation
-from history.sources.files.exports import export_at
-from history.sources.files.folders import open_sources
-from history.sources.files.merging import merge
+from history.sources.files.inputs import Inputs, OnProgress, open_inputs
 
 BATCH_FACTS = 10_000
-BATCH_BYTES = 32 * 2**20
+BATCH_BYTES = 24 * 2**20
 #: Dumps and dead letters take several times their size in memory.
 _BULKY = 4
 #: A summary lists this many dead letters. All of them are stored.
 LISTED_PROBLEMS = 100
 #: What `--cluster` is when it is not given. An export's clusters then keep their own names.
 _UNNAMED = "default"
-
-#: Called with the bytes read so far, and the size of all files if that is known.
-OnProgress = Callable[[int, int | None], None]
 
 
 class Problem(NamedTuple):
@@ -55,26 +49,15 @@ def import_paths(
     batch_facts: int = BATCH_FACTS,
     on_progress: OnProgress | None = None,
 ) -> Summary:
-    """Import files, recording folders and `-`, or one export. If one holds no facts, nothing is stored."""
-    paths = list(paths)
-    if export := next(filter(None, map(export_at, paths)), None):
-        if len(paths) > 1:
-            raise BadInputError(f"{export} is an export: import it by itself, and the other paths after it")
-        return _restore(engine, export, None if cluster == _UNNAMED else cluster)
-    done = 0
-    total: int | None = None
+    with open_inputs(paths, on_progress) as inputs:
+        return import_inputs(engine, cluster, inputs, batch_facts=batch_facts)
 
-    def on_read(size: int) -> None:
-        nonlocal done
-        done += size
-        if on_progress:
-            on_progress(done, total)
 
-    sources = open_sources(map(Path, paths), on_read)
-    sizes = [source.size for source in sources]
-    total = None if None in sizes else sum(filter(None, sizes))
-    summary = import_facts(engine, cluster, merge(sources), batch_facts=batch_facts)
-    summary.files = len(sources)
+def import_inputs(engine: Engine, cluster: str, inputs: Inputs, *, batch_facts: int = BATCH_FACTS) -> Summary:
+    if inputs.export:
+        return _restore(engine, inputs.export, None if cluster == _UNNAMED else cluster)
+    summary = import_facts(engine, cluster, inputs.items, batch_facts=batch_facts)
+    summary.files = inputs.files
     return summary
 
 

@@ -13,7 +13,8 @@ from history.cli.output import Format, note, print_rows, printable
 from history.cli.tuning import tune_for_bulk
 
 if TYPE_CHECKING:
-    from history.ingest.importer import OnProgress, Summary
+    from history.ingest.importer import Summary
+    from history.sources.files.inputs import OnProgress
 
 _NOTED = 20
 
@@ -40,14 +41,16 @@ def import_(
 ) -> None:
     """Store history from files. What is stored already is skipped."""
     tune_for_bulk()
-    from history.ingest.importer import import_paths
+    from history.sources.files.inputs import open_inputs
 
-    engine = connect(database, data_dir)
-    try:
-        with _progress_bar() as on_progress:
-            summary = import_paths(engine, cluster, paths, on_progress=on_progress)
-    finally:
-        engine.dispose()
+    with _progress_bar() as on_progress, open_inputs(paths, on_progress) as inputs:
+        from history.ingest.importer import import_inputs  # slow to load, so reading starts first
+
+        engine = connect(database, data_dir)
+        try:
+            summary = import_inputs(engine, cluster, inputs)
+        finally:
+            engine.dispose()
     _note_problems(summary)
     if format == Format.TABLE:
         print(_describe(summary))

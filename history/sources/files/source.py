@@ -60,7 +60,7 @@ class Source:
         self.size = path.stat().st_size if path != STANDARD_INPUT and path.is_file() else None
         self.first_ns: int | None = None  # the place of its first fact, if it has one
         self.is_stream = False  # it starts with events
-        self._path = path
+        self.path = path
         self._on_read = on_read
         self._first_letter: DeadLetter | None = None
         self._started: Iterator[Item] | None = None
@@ -88,10 +88,10 @@ class Source:
         return BadInputError(f"{self.name} holds no events, state dumps or nodes: {cause}")
 
     def _read(self, on_read: Callable[[int], None] | None) -> Generator[Item, None, None]:
-        if self._path == STANDARD_INPUT:
+        if self.path == STANDARD_INPUT:
             yield from read_facts(self.name, _counted(cast(io.BufferedIOBase, sys.stdin.buffer), on_read))
         else:
-            with self._path.open("rb") as file:
+            with self.path.open("rb") as file:
                 yield from read_facts(self.name, _counted(file, on_read))
 
     def _find_first_fact(self, items: Iterator[Item], *, hold: bool) -> list[Item]:

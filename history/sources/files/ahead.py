@@ -1,0 +1,167 @@
+"""Reads and parses large files in a second process, while the first folds and stores.
+
+Run as a module, this is that process. It writes frames of a kind, the bytes read so far, and a body.
+"""
+
+import gc
+import os
+import pickle
+import signal
+import struct
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from enum import IntEnum
+from pathlib import Path
+from queue import Queue
+from typing import IO
+
+import msgspec
+
+from history.errors import HistoryError, UnavailableError
+from history.log.facts import Event, Observation
+from history.log.parsing import parse_observation
+from history.log.shapes import shape_of
+from history.log.views import Glance
+from history.sources.files.merging import merge
+from history.sources.files.source import Item, Source
+
+_HEAD = struct.Struct("<BQQ")
+_FRAME_EVENTS = 1000
+_FRAME_BYTES = 2**19
+#: About one batch of the importer's.
+_FRAMES_AHEAD = 48
+
+
+class _Kind(IntEnum):
+    EVENTS = 0
+    OBSERVATION = 1
+    OTHER = 2
+    ERROR = 3
+    END = 4
+
+
+@contextmanager
+def reading_ahead(files: Sequence[Path], on_read: Callable[[int], None]) -> Iterator[Iterator[Item]]:
+    """The items that `merge` gives for these regular files. Reading starts at once."""
+    command = [sys.executable, "-P", "-m", __name__]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdin and process.stdout
+            with process.stdin:
+                pickle.dump(files, process.stdin)
+            yield _receive(process.stdout, on_read)
+        finally:
+            process.kill()
+
+
+def _receive(pipe: IO[bytes], on_read: Callable[[int], None]) -> Iterator[Item]:
+    reported = 0
+    while len(head := pipe.read(_HEAD.size)) == _HEAD.size:
+        kind, done, size = _HEAD.unpack(head)
+        if len(body := pipe.read(size)) < size:
+            break
+        on_read(done - reported)
+        reported = done
+        if kind == _Kind.EVENTS:
+            yield from _unpack_events(body)
+        elif kind == _Kind.OBSERVATION:
+            yield parse_observation(body)
+        elif kind == _Kind.OTHER:
+            yield pickle.loads(body)
+        elif kind == _Kind.ERROR:
+            raise pickle.loads(body)
+        else:
+            return
+    raise UnavailableError("the process that reads the files ended early: import them again to go on")
+
+
+def _pack_events(events: list[Event]) -> bytes:
+    """By column, which is several times quicker than pickling each."""
+    *head, shapes, lines, states, glances, errors, unknowns = zip(
+        *map(msgspec.structs.astuple, events), strict=True
+    )
+    resources = {shape.id: shape.resources for shape in shapes}
+    glanced = [glance and (glance.id, bytes(glance.used_resource)) for glance in glances]
+    return msgspec.msgpack.encode(
+        (head, resources, [shape.id for shape in shapes], lines, states, glanced, errors, unknowns)
+    )
+
+
+def _unpack_events(body: bytes) -> Iterator[Event]:
+    head, resources, shape_ids, lines, states, glanced, errors, unknowns = msgspec.msgpack.decode(body)
+    shapes = map({id: shape_of(amounts) for id, amounts in resources.items()}.get, shape_ids)
+    glances = [pair and Glance(pair[0], msgspec.Raw(pair[1])) for pair in glanced]
+    return map(Event, *head, shapes, lines, states, glances, errors, map(tuple, unknowns))
+
+
+def _bodies(items: Iterator[Item]) -> Iterator[tuple[_Kind, bytes]]:
+    events: list[Event] = []
+    size = 0
+    for item in items:
+        if type(item) is Event:
+            events.append(item)
+            size += len(item.line)
+            if len(events) < _FRAME_EVENTS and size < _FRAME_BYTES:
+                continue
+        if events:
+            yield _Kind.EVENTS, _pack_events(events)
+            events, size = [], 0
+        if isinstance(item, Observation):
+            yield _Kind.OBSERVATION, item.line
+        elif not isinstance(item, Event):
+            yield _Kind.OTHER, pickle.dumps(item)
+    if events:
+        yield _Kind.EVENTS, _pack_events(events)
+
+
+def _send(frames: "Queue[tuple[_Kind, int, bytes]]", room: threading.Semaphore) -> None:
+    pipe = os.fdopen(1, "wb")  # sys.stdout may be unbuffered, and could then write a part only
+    try:
+        while True:
+            kind, done, body = frames.get()
+            pipe.writelines((_HEAD.pack(kind, done, len(body)), body))
+            pipe.flush()
+            room.release(_weight(body))
+            if kind >= _Kind.ERROR:
+                break
+    finally:
+        os._exit(0)  # also if the importer has gone, while the reader waits for room
+
+
+def _weight(body: bytes) -> int:
+    return min(_FRAMES_AHEAD, max(1, len(body) // _FRAME_BYTES))
+
+
+def _main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the importer ends this process
+    gc.set_threshold(200_000)
+    sys.setswitchinterval(0.0005)
+    frames: Queue[tuple[_Kind, int, bytes]] = Queue()
+    room = threading.Semaphore(_FRAMES_AHEAD)
+    sender = threading.Thread(target=_send, args=(frames, room), daemon=True)
+    sender.start()
+    done = 0
+
+    def on_read(size: int) -> None:
+        nonlocal done
+        done += size
+
+    def put(kind: _Kind, body: bytes) -> None:
+        for _ in range(_weight(body)):
+            room.acquire()
+        frames.put((kind, done, body))
+
+    try:
+        for kind, body in _bodies(merge([Source(file, on_read) for file in pickle.load(sys.stdin.buffer)])):
+            put(kind, body)
+        put(_Kind.END, b"")
+    except (HistoryError, OSError) as error:
+        put(_Kind.ERROR, pickle.dumps(error))
+    sender.join()
+
+
+if __name__ == "__main__":
+    _main()

@@ -1,0 +1,56 @@
+"""All that one import is given."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from history.errors import BadInputError
+from history.sources.files.ahead import reading_ahead
+from history.sources.files.exports import export_at
+from history.sources.files.folders import open_sources
+from history.sources.files.merging import merge
+from history.sources.files.source import Item
+
+#: Smaller files are read before a second process would have started.
+AHEAD_BYTES = 2**20
+
+#: Called with the bytes read so far, and the size of all files if that is known.
+OnProgress = Callable[[int, int | None], None]
+
+
+class Inputs(NamedTuple):
+    items: Iterable[Item] = ()
+    files: int = 0
+    export: str | None = None  # in place of the others
+
+
+@contextmanager
+def open_inputs(paths: Iterable[Path | str], on_progress: OnProgress | None = None) -> Iterator[Inputs]:
+    """Files, recording folders and `-`, or one export. Raises BadInputError if one holds no facts."""
+    paths = list(paths)
+    if export := next(filter(None, map(export_at, paths)), None):
+        if len(paths) > 1:
+            raise BadInputError(f"{export} is an export: import it by itself, and the other paths after it")
+        yield Inputs(export=export)
+        return
+    done = 0
+    total: int | None = None
+
+    def on_read(size: int) -> None:
+        nonlocal done
+        done += size
+        if on_progress:
+            on_progress(done, total)
+
+    sources = open_sources(map(Path, paths), on_read)
+    sizes = [source.size for source in sources]
+    total = None if None in sizes else sum(filter(None, sizes))
+    # A path such as /dev/stdin would name another file in another process.
+    if (total or 0) < AHEAD_BYTES or any(
+        source.path.absolute().parts[1] in ("dev", "proc") for source in sources
+    ):
+        yield Inputs(merge(sources), len(sources))
+        return
+    with reading_ahead([source.path for source in sources], on_read) as items:
+        yield Inputs(items, len(sources))
