@@ -15,7 +15,7 @@ run: $(SYNCED) ## Run the demo, which ends on the web pages; ARGS="--port 9000" 
 	$(BIN)/yk-history demo $(ARGS)
 
 test: $(SYNCED) ## Run the tests on a real Postgres; ARGS="tests/platform" picks some
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 lint: $(SYNCED) ## Check style, types and the direction of imports
 	$(BIN)/ruff check

@@ -15,6 +15,7 @@ from typer.core import TyperGroup
 from history.cli import commands, config, db
 from history.cli.failures import explain
 from history.cli.output import note
+from history.cli.tuning import tune_collector
 
 PROGRAM = "yk-history"
 
@@ -30,6 +31,7 @@ _PANELS = {
 
 def main(args: Sequence[str] | None = None) -> None:
     """Run a command line, and exit with its status."""
+    tune_collector()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # JSON and CSV are UTF-8 whatever the locale says.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")

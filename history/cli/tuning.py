@@ -1,13 +1,16 @@
-"""The interpreter's settings for commands that fold many events."""
+"""The interpreter's settings, where its defaults cost a command time."""
 
 import atexit
 import gc
 import sys
 
 
-def tune_for_bulk() -> None:
-    # The fold makes many objects and hardly any cycles, so frequent collections find nothing.
-    gc.set_threshold(200_000, 10, 10)
+def tune_collector() -> None:
+    # Loading modules and folding make many objects and hardly any cycles, so collections find nothing.
+    gc.set_threshold(100_000, 10, 10)
     atexit.register(gc.freeze)  # or Python collects them all several times as it exits
+
+
+def tune_for_bulk() -> None:
     # The writing thread needs the interpreter between any two statements, and would wait 5 ms each time.
     sys.setswitchinterval(0.0002)

@@ -170,7 +170,7 @@ def test_headers_blank_lines_and_dumps_take_no_id(post, engine, cluster):
 
 def test_a_dump_may_come_alone_and_twice(post, engine, cluster):
     post(EVENTS[:BEFORE_DUMP])
-    assert not any(row.user_name for row in rows(engine, cluster, schema.applications))
+    assert not any(row.groups for row in rows(engine, cluster, schema.applications))
     assert receipt(post([DUMP], BEFORE_DUMP)) == (0, 0, 0, BEFORE_DUMP)
     once = tables(engine, cluster)
     assert any(row.user_name for row in rows(engine, cluster, schema.applications))

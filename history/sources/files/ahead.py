@@ -137,7 +137,7 @@ def _weight(body: bytes) -> int:
 
 def _main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the importer ends this process
-    gc.set_threshold(200_000)
+    gc.set_threshold(100_000)
     sys.setswitchinterval(0.0005)
     frames: Queue[tuple[_Kind, int, bytes]] = Queue()
     room = threading.Semaphore(_FRAMES_AHEAD)
