@@ -162,7 +162,7 @@ def test_headers_blank_lines_and_dumps_take_no_id(post, engine, cluster):
     broken = b'{"timestamp":7,"nodes":5}'
     body = [HEADER, *EVENTS[:BEFORE_DUMP], b" ", DUMP, broken, EVENTS[BEFORE_DUMP]]
     assert receipt(post(body)) == (BEFORE_DUMP + 1, 0, 1, BEFORE_DUMP + 1)
-    assert any(row.user_name for row in rows(engine, cluster, schema.applications))
+    assert any(row.groups for row in rows(engine, cluster, schema.applications))
     before = tables(engine, cluster)
     assert receipt(post(body)) == (0, BEFORE_DUMP + 1, 0, BEFORE_DUMP + 1)
     assert not differences(tables(engine, cluster), before)
@@ -173,7 +173,7 @@ def test_a_dump_may_come_alone_and_twice(post, engine, cluster):
     assert not any(row.groups for row in rows(engine, cluster, schema.applications))
     assert receipt(post([DUMP], BEFORE_DUMP)) == (0, 0, 0, BEFORE_DUMP)
     once = tables(engine, cluster)
-    assert any(row.user_name for row in rows(engine, cluster, schema.applications))
+    assert any(row.groups for row in rows(engine, cluster, schema.applications))
     post([DUMP], BEFORE_DUMP)
     assert not differences(tables(engine, cluster), once)
 

@@ -12,6 +12,7 @@ from history.cli import retention_options as retention
 from history.cli import scheduler_options as options
 from history.cli.options import DEFAULT_CLUSTER, Database, DataDir, WriteCluster, connect
 from history.cli.signals import stop_request
+from history.cli.tuning import tune_for_bulk
 from history.errors import BadInputError, UnavailableError
 
 if TYPE_CHECKING:
@@ -142,6 +143,8 @@ def serve(
         registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         followers = Followers(targets, pace, registry) if targets and writes else None
+        if followers:
+            tune_for_bulk()
 
         listener = opened.enter_context(server.listen(host, _uhs_port() if port is None else port, access))
         write_engine = connect(database, data_dir) if writes else None
