@@ -11,7 +11,7 @@ from history.ingest.writer import ClusterWriter
 from history.log.facts import DeadLetter, Event, Fact, NodeList, Observation
 from history.sources.files.inputs import Inputs, OnProgress, open_inputs
 
-BATCH_FACTS = 10_000
+BATCH_FACTS = 20_000
 BATCH_BYTES = 24 * 2**20
 #: Dumps and dead letters take several times their size in memory.
 _BULKY = 4
