@@ -3,6 +3,7 @@
 Run as a module, this is that process. It writes frames of a kind, the bytes read so far, and a body.
 """
 
+import fcntl
 import gc
 import os
 import pickle
@@ -12,7 +13,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import IntEnum
 from pathlib import Path
 from queue import Queue
@@ -118,6 +119,9 @@ def _bodies(items: Iterator[Item]) -> Iterator[tuple[_Kind, bytes]]:
 
 
 def _send(frames: "Queue[tuple[_Kind, int, bytes]]", room: threading.Semaphore) -> None:
+    if sys.platform == "linux":
+        with suppress(OSError):  # a small pipe is only slower
+            fcntl.fcntl(1, fcntl.F_SETPIPE_SZ, 2 * _FRAME_BYTES)
     pipe = os.fdopen(1, "wb")  # sys.stdout may be unbuffered, and could then write a part only
     try:
         while True:
