@@ -20,7 +20,9 @@ def spans(engine):
         return {name: tuple(rest) for name, *rest in connection.execute(text(SPANS))}
 
 
-def test_a_second_run_finishes_an_interrupted_one_and_a_third_adds_nothing(engine):
+def test_a_second_run_finishes_an_interrupted_one_and_a_third_adds_nothing(engine, monkeypatch):
+    monkeypatch.setattr("history.ingest.importer.BATCH_BYTES", 2**20)  # so that some are stored midway
+
     def interrupt(stage, done):
         if demo.SIMULATED in spans(engine):
             raise KeyboardInterrupt
