@@ -8,6 +8,7 @@ import orjson
 
 from benchmarks import workload
 from benchmarks.bench import MB, PROGRAM, Bench, Figure, Run, run, scalar
+from history.times import SECOND
 from si_events.names import Change, Detail, EventType
 
 _SIZE = {"memory": 2**31, "pods": 1, "vcore": 1000}
@@ -45,7 +46,7 @@ def _import(bench: Bench, pods: int) -> tuple[int, Run]:
 
 def _stream(pods: int) -> Iterator[bytes]:
     yield from workload.opening(workload.END_NS)
-    clock = itertools.count(workload.END_NS + 2 * workload.SECOND_NS, 10**7)
+    clock = itertools.count(workload.END_NS + 2 * SECOND, 10**7)
     running: dict[str, orjson.Fragment] = {}
     size = workload.wire(_SIZE)
 

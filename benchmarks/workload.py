@@ -8,11 +8,12 @@ from collections.abc import Iterator
 import orjson
 
 from history.db.schema import DAY_NS
+from history.times import SECOND
+from si_events import rest
 from si_events.names import Change, Detail, EventType
 
-SECOND_NS = 10**9
 #: Every history ends near this moment, 2026-04-01 in UTC.
-END_NS = 1_775_001_600 * SECOND_NS
+END_NS = 1_775_001_600 * SECOND
 TEAMS, USERS_A_TEAM, NODES = 20, 3, 200
 LEAVES = ("etl", "adhoc")
 
@@ -35,7 +36,7 @@ def event(
 
 
 def wire(size: dict[str, int]) -> bytes:
-    return orjson.dumps({"resources": {name: {"value": value} for name, value in size.items()}})
+    return rest.encode(rest.resource(size))
 
 
 def stream(allocations: int, days: int) -> Iterator[bytes]:
@@ -47,7 +48,7 @@ def stream(allocations: int, days: int) -> Iterator[bytes]:
     due: list[Timed] = []
     made = 0
     for number in itertools.count():
-        at_ns = start_ns + 60 * SECOND_NS + days * DAY_NS * made // allocations
+        at_ns = start_ns + 60 * SECOND + days * DAY_NS * made // allocations
         while due and (due[0][0] < at_ns or made == allocations):
             yield heapq.heappop(due)[1]
         if made == allocations:
@@ -74,7 +75,7 @@ def opening(at_ns: int) -> Iterator[bytes]:
     yield from (event(next(clock), _NODE, _ADD, 0, name, size=wire(_CAPACITY))[1] for name in names)
     nodes = [{"nodeID": name, "capacity": _CAPACITY, "schedulable": True} for name in names]
     dump = {
-        "timestamp": at_ns + SECOND_NS,
+        "timestamp": at_ns + SECOND,
         "partitions": [{"name": "default"}],
         "queues": [{"queuename": "root", "partition": "default", "children": teams}],
         "nodes": [{"partitionName": "default", "nodesInfo": nodes}],
@@ -98,7 +99,7 @@ def _application(chance: random.Random, name: str, at_ns: int, pods: int, size: 
         yield event(next(clock), _USER, _ADD, Detail.UG_USER_RESOURCE, user, queue, size)
         yield event(next(clock), _APP, _ADD, Detail.APP_ALLOC, name, key, size)
         # The median pod runs for seven minutes, and a few for hours.
-        end_ns = at_ns + int(min(1 + chance.lognormvariate(6, 1.2), 4 * 3600) * SECOND_NS)
+        end_ns = at_ns + int(min(1 + chance.lognormvariate(6, 1.2), 4 * 3600) * SECOND)
         yield event(end_ns, _USER, _REMOVE, Detail.UG_USER_RESOURCE, user, queue, size)
         yield event(end_ns + 1, _APP, _REMOVE, Detail.ALLOC_CANCEL, name, key, size)
         yield event(end_ns + 2, _NODE, _REMOVE, Detail.NODE_ALLOC, node, key, size)
@@ -109,6 +110,6 @@ def _application(chance: random.Random, name: str, at_ns: int, pods: int, size: 
     details = {"timestamp": described_ns, "scope": "details", "applications": [described]}
     yield described_ns, orjson.dumps(details) + b"\n"
     yield event(last_ns + 1000, _APP, _SET, Detail.APP_COMPLETING, name)
-    yield event(last_ns + 30 * SECOND_NS, _APP, _SET, Detail.APP_COMPLETED, name)
-    yield event(last_ns + 30 * SECOND_NS + 1, _QUEUE, _REMOVE, Detail.QUEUE_APP, queue, name)
-    yield event(last_ns + 30 * SECOND_NS + 2, _APP, _REMOVE, 0, name)
+    yield event(last_ns + 30 * SECOND, _APP, _SET, Detail.APP_COMPLETED, name)
+    yield event(last_ns + 30 * SECOND + 1, _QUEUE, _REMOVE, Detail.QUEUE_APP, queue, name)
+    yield event(last_ns + 30 * SECOND + 2, _APP, _REMOVE, 0, name)

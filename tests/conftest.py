@@ -14,6 +14,7 @@ from history.db.connect import open_engine
 from history.db.embedded import PrivatePostgres
 from tests.support import cli, waiting
 from tests.support.postgres import Server
+from tests.support.teams import store_teams
 
 _FOR_THE_TESTS = ("YKH_TEST_", "YKH_REQUIRE_")
 
@@ -100,6 +101,16 @@ def story_engine(story_url):
     yield story_engine
     for engine in engines.values():
         engine.dispose()
+
+
+@pytest.fixture(scope="session")
+def teams_url(new_database):
+    """A shared database, only to read, with the day of `tests.support.teams`."""
+    url = new_database()
+    engine = open_engine(url)
+    store_teams(engine)
+    engine.dispose()
+    return url
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,7 @@
 """Scheduler runs, and the gaps in what was observed."""
 
 from history.fold import announcements, applications, pods
-from history.fold.records import SECOND_NS, Application, Gap, Run
+from history.fold.records import SECOND_NS, Application, Gap, Memo, Run
 from history.fold.state import State
 from history.log.facts import Resume
 
@@ -67,8 +67,7 @@ def begin_run(
     memo.run = Run(earlier.run + 1 if earlier else 1, at_ns, at_ns, started_ns=started_ns)
     memo.first_ns = memo.first_ns or at_ns
     memo.starting, memo.id_style = fresh, None
-    memo.replaced = memo.last_placed = None
-    memo.charges = []
+    _forget_preludes(memo)
     memo.unplaced_changes, memo.unplaced_removals, memo.early_cordons = {}, {}, {}
     return memo.run
 
@@ -90,10 +89,15 @@ def _suspend_all(state: State) -> None:
 def _note_unseen(state: State, start_ns: int, end_ns: int) -> None:
     memo = state.memo
     memo.unseen = [*memo.unseen, (start_ns, end_ns)][-_MAX_UNSEEN_SPANS:]
-    memo.replaced = memo.last_placed = None
-    memo.charges = []
+    _forget_preludes(memo)
     if memo.awaited_until_ns is not None:
         memo.awaited_until_ns = end_ns + _BLIND_RECOVERY_NS
+
+
+def _forget_preludes(memo: Memo) -> None:
+    """What led up to an allocation says nothing about one that comes after a break."""
+    memo.replaced = memo.last_placed = None
+    memo.charges = []
 
 
 def _last_gap_end(state: State) -> int:

@@ -41,11 +41,15 @@ def check_name(name: str) -> None:
         )
 
 
+def cluster_names(connection: Connection) -> list[str]:
+    return list(connection.scalars(select(clusters.c.name).order_by(clusters.c.name)))
+
+
 def find_cluster(connection: Connection, name: str) -> int:
     check_name(name)
     cluster_id = connection.scalar(select(clusters.c.cluster_id).where(clusters.c.name == name))
     if cluster_id is None:
-        known = ", ".join(connection.scalars(select(clusters.c.name).order_by(clusters.c.name))) or "none"
+        known = ", ".join(cluster_names(connection)) or "none"
         raise NotFoundError(f"There is no cluster {name!r}. The clusters are: {known}.")
     return int(cluster_id)
 

@@ -31,8 +31,7 @@ _SETTINGS = {"TimeZone": "UTC", "DateStyle": "ISO", "cursor_tuple_fraction": "1"
 def export(engine: Engine, destination: str, cluster: str | None = None) -> list[Report]:
     storage = Storage(destination)
     with snapshot(engine) as connection:
-        every = select(schema.clusters.c.name).order_by(schema.clusters.c.name)
-        names = connection.scalars(every).all() if cluster is None else [cluster]
+        names = lock.cluster_names(connection) if cluster is None else [cluster]
         exports = [ClusterExport(connection, storage, name) for name in names]
         return [each.write() for each in exports]
 
@@ -85,7 +84,7 @@ class ClusterExport:
     def _refuse_a_second_name(self) -> None:
         """After `db rename-cluster`, every query over the export would count the history twice."""
         cluster, storage = self._cluster, self._storage
-        in_use = set(map(layout.cluster_folder, self._connection.scalars(select(schema.clusters.c.name))))
+        in_use = set(map(layout.cluster_folder, lock.cluster_names(self._connection)))
         for folder in set(storage.folders(layout.LOG)) - in_use:
             point = manifests.latest_point(storage, f"{layout.LOG}/{folder}")
             if (

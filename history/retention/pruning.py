@@ -52,9 +52,9 @@ def prune(
         if dry_run or not jobs:
             return results
         connection.commit()
-        for job in jobs if archive else ():
-            assert archive is not None
-            archive(job.cluster)
+        if archive:
+            for job in jobs:
+                archive(job.cluster)
         for job in jobs:
             checkpointing.advance(connection, job.cluster_id, job.progress, job.cutoffs)
         for job in jobs:
@@ -67,9 +67,7 @@ def prune(
 
 
 def _jobs(connection: Connection, cluster: str | None, wanted: Cutoffs) -> list[_Job]:
-    names = (
-        [cluster] if cluster else connection.scalars(select(clusters.c.name).order_by(clusters.c.name)).all()
-    )
+    names = [cluster] if cluster else lock.cluster_names(connection)
     jobs = []
     for name in names:
         cluster_id = lock.find_cluster(connection, name)

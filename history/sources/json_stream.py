@@ -11,6 +11,8 @@ from history.log.facts import MAX_RECORD_BYTES
 
 #: How much is kept of a record that is over the limit.
 SAMPLE_BYTES = 64 * 2**10
+#: What stands between two records of a page, as the scheduler writes them.
+SEAM = b'},{"type":'
 
 _MAX_NESTING = 4
 _LOOKAROUND_BYTES = 256
@@ -26,7 +28,6 @@ _ARRAY_OPENING = re.compile(rb"\[\s*(?:[{\[\]]|" + _SCALAR + rb"\s*,)")
 _PRETTY_OPENING = re.compile(rb"\{[ \t\r]*\n")
 _PAGE_KEY = re.compile(rb'"EventRecords"\s*:\s*\Z')
 _BEFORE_EVENT = rb'(?<=[,}])(?=\s*\{\s*"(?:type"\s*:\s*\d|objectID"|timestampNano"|eventChange))'
-_SEAM = b'},{"type":'
 _LINE_BREAK = re.compile(rb"[\r\n]\s*")
 
 _check = msgspec.json.Decoder(msgspec.Raw).decode
@@ -161,9 +162,9 @@ class JsonSplitter:
 
     def _take_up_to_seam(self) -> bool:
         """The quick way through a page as the scheduler writes it: guess where the event ends, and check."""
-        if self._seamless > 0 or not self._buffer.startswith(_SEAM[2:]):
+        if self._seamless > 0 or not self._buffer.startswith(SEAM[2:]):
             return False
-        size = self._buffer.find(_SEAM) + 1
+        size = self._buffer.find(SEAM) + 1
         if not (0 < size <= self._max_bytes and is_json(bytes(self._buffer[:size]))):
             self._seamless = size or len(self._buffer)
             return False

@@ -10,21 +10,11 @@ import pandas
 import pytest
 
 import history
-from history.db.connect import open_engine
 from history.db.embedded import PrivatePostgres
 from tests.support.postgres import with_parameters
-from tests.support.teams import ODD_USER, figures, store_teams
+from tests.support.teams import ODD_USER, figures
 
 BUSY = datetime(2026, 12, 25, 10, 44, 18, tzinfo=UTC)
-
-
-@pytest.fixture(scope="module")
-def teams_url(new_database):
-    url = new_database()
-    engine = open_engine(url)
-    store_teams(engine)
-    engine.dispose()
-    return url
 
 
 def core_hours(past, **options):

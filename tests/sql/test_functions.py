@@ -8,10 +8,8 @@ import psycopg
 import pytest
 
 import history
-from history.db.connect import open_engine
 from history.times import to_datetime
 from tests.support.script import T0
-from tests.support.teams import store_teams
 
 BUSY = datetime(2026, 12, 25, 10, 44, 18, tzinfo=UTC)
 DIMENSIONS = {name: name for name in ("cluster", "partition", "queue", "namespace", "instance_type", "kind")}
@@ -30,15 +28,6 @@ def assert_same_usage(connection, past, function, dimensions, start, end):
     answer = past.usage(list(dimensions), start=start, end=end)
     assert {tuple(row.values()) for row in rows} == {tuple(row.values()) for row in answer}
     return len(rows)
-
-
-@pytest.fixture(scope="module")
-def teams_url(new_database):
-    url = new_database()
-    engine = open_engine(url)
-    store_teams(engine)
-    engine.dispose()
-    return url
 
 
 @pytest.mark.parametrize("window", [(None, None), (BUSY, None), (BUSY, BUSY + timedelta(seconds=2.5))])

@@ -7,13 +7,12 @@ from dataclasses import dataclass, field, replace
 
 import msgspec
 
-from history.sources.json_stream import JsonSplitter, Kind, Piece, one_line, split
+from history.sources.json_stream import SEAM, JsonSplitter, Kind, Piece, one_line, split
 from history.sources.scheduler.client import SchedulerClient, SchedulerError
 
 #: A page is left unread past this size. Each request into the old part of a wrapped buffer makes the
 #: scheduler write a huge surplus, so with much smaller pages a reader that fell behind never catches up.
 MAX_PAGE_BYTES = 32 * 2**20
-_SEAM = b'},{"type":'  # between two records, as the scheduler writes them
 _SLICE_BYTES = 2**19
 
 # These pieces are one element of the array, and so have an id, although they are no event.
@@ -95,7 +94,7 @@ def _pieces(chunks: Iterator[bytes], count: int) -> Iterator[Piece]:
     try:
         for chunk in chunks:
             body += chunk
-            seams += chunk.count(_SEAM)
+            seams += chunk.count(SEAM)
             if seams >= count or len(body) >= MAX_PAGE_BYTES:
                 rest = _close_at_last_seam(body)
                 break
@@ -117,7 +116,7 @@ def _pieces(chunks: Iterator[bytes], count: int) -> Iterator[Piece]:
 
 def _close_at_last_seam(body: bytearray) -> bytearray | None:
     """End the page after its last whole record, and return what stood in place of the brackets."""
-    end = body.rfind(_SEAM) + 1
+    end = body.rfind(SEAM) + 1
     if not end:
         return None
     rest, body[end:] = body[end:], b"]}"
