@@ -7,10 +7,11 @@ from pathlib import Path
 from alembic import context
 from sqlalchemy import Engine
 
-from history.db import citus, definitions, migrate, schema, schema_access, schema_billing
+from history.db import citus, definitions, migrate, schema
 from history.db.connect import bare_engine
+from history.db.schema import access, billing
 
-DECLARED = [schema.metadata, schema_access.metadata, schema_billing.metadata]
+DECLARED = [schema.metadata, access.metadata, billing.metadata]
 
 
 def is_declared(name: str | None, kind: str, parents: Mapping[str, str | None]) -> bool:

@@ -12,7 +12,7 @@ from history.api.access import Access, Visitor
 from history.api.oidc import Person, Provider
 from history.api.sessions import COOKIE, EndedSessions, Session, new_cookie, read_cookie
 from history.db import tokens
-from history.db.schema_access import session_keys
+from history.db.schema.access import session_keys
 from history.db.teams import teams_by_group
 from history.errors import UnauthorizedError
 from history.queries.reader import EVERYTHING, Teams

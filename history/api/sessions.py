@@ -14,7 +14,7 @@ from itsdangerous import BadData, URLSafeTimedSerializer
 from sqlalchemy import Engine, delete, exists, select
 from sqlalchemy.dialects.postgresql import insert
 
-from history.db.schema_access import ended_sessions
+from history.db.schema.access import ended_sessions
 
 COOKIE = "ykh_session"
 SESSION_SECONDS = 12 * 3600

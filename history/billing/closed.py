@@ -6,7 +6,7 @@ from datetime import UTC
 from sqlalchemy import Connection, insert, select
 
 from history.billing.lines import LINE_FIELDS, Bill, Closing, Line
-from history.db.schema_billing import closed_statements, statement_lines
+from history.db.schema.billing import closed_statements, statement_lines
 from history.queries.base import Window
 from history.queries.reader import Reader
 

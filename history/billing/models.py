@@ -16,7 +16,7 @@ from history.billing.locking import WAIT_SECONDS, changing_billing
 from history.billing.money import add_up, less, minor_places
 from history.billing.months import month_at, shifted
 from history.db.schema import clusters
-from history.db.schema_billing import closed_statements, cost_models
+from history.db.schema.billing import closed_statements, cost_models
 from history.errors import RefusedError
 from history.log.sources import current_actor
 from history.projections.runner import bring_up_to_date

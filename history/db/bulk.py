@@ -16,6 +16,7 @@ from sqlalchemy import (
     Connection,
     Integer,
     LargeBinary,
+    Numeric,
     SmallInteger,
     Table,
     TableValuedAlias,
@@ -36,6 +37,7 @@ _COPY_TYPES = (
     (SmallInteger, "int2"),
     (Integer, "int4"),
     (Boolean, "bool"),
+    (Numeric, "numeric"),
     (Text, "text"),
     (LargeBinary, "bytea"),
     (Uuid, "bytea"),  # given as its 16 bytes, which is its binary form
@@ -88,15 +90,21 @@ def encode(cursor: Cursor[Any], table: Table, rows: Sequence[Sequence[Any]]) -> 
     """Rows have every column, in the table's order. This sends nothing, so the connection may be busy."""
     if not rows:
         return Load(table, set(), b"")
-    times = list(map(itemgetter(table.columns.keys().index(table.info["split_by"])), rows))
-    weeks = {week_of(min(times)), week_of(max(times))}
     data = io.BytesIO()
     with Copy(cursor, binary=True, writer=FileWriter(data)) as stream:
         stream.set_types(_copy_types(table))
         write = stream.write_row
         for row in rows:
             write(row)
-    return Load(table, weeks if len(weeks) == 1 else set(map(week_of, times)), data.getvalue())
+    return Load(table, _weeks(table, rows), data.getvalue())
+
+
+def _weeks(table: Table, rows: Sequence[Sequence[Any]]) -> set[int]:
+    if not table.info["split_by"]:
+        return set()
+    times = list(map(itemgetter(table.columns.keys().index(table.info["split_by"])), rows))
+    weeks = {week_of(min(times)), week_of(max(times))}
+    return weeks if len(weeks) == 1 else set(map(week_of, times))
 
 
 def send(connection: Connection, load: Load) -> set[Span]:
@@ -104,9 +112,8 @@ def send(connection: Connection, load: Load) -> set[Span]:
     if not load.data:
         return set()
     name = name_in(connection, load.table)
-    spans = (
-        time_partitions.ensure(connection, load.table, load.weeks) if name == load.table.fullname else set()
-    )
+    is_split = load.weeks and name == load.table.fullname
+    spans = time_partitions.ensure(connection, load.table, load.weeks) if is_split else set()
     columns = ", ".join(f'"{column.name}"' for column in load.table.columns)
     with cursor_of(connection).copy(f"COPY {name} ({columns}) FROM STDIN (FORMAT BINARY)") as stream:
         stream.write(load.data)
@@ -114,7 +121,6 @@ def send(connection: Connection, load: Load) -> set[Span]:
 
 
 def copy(connection: Connection, table: Table, rows: Sequence[Sequence[Any]]) -> None:
-    """Append rows to one of the partitioned tables."""
     send(connection, encode(cursor_of(connection), table, rows))
 
 

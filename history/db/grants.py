@@ -6,7 +6,7 @@ from psycopg import sql
 from sqlalchemy import Connection, Engine, delete, func, insert, select, text
 
 from history.db import citus, definitions, narrowing
-from history.db.schema_access import team_roles
+from history.db.schema.access import team_roles
 from history.db.team_roles import MARK
 from history.db.teams import require_team
 from history.errors import BadInputError, NotFoundError, RefusedError

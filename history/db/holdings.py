@@ -7,7 +7,7 @@ These are expressions on the tables, so they also work on the temporary ones of 
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import ColumnElement, FromClause, Select, Table, Text, and_, case, func, or_, select
+from sqlalchemy import ColumnElement, FromClause, Select, Text, and_, case, func, or_, select
 
 from history.db.bulk import is_among
 from history.db.schema import (
@@ -60,7 +60,7 @@ def without_generated_suffix(name: Value) -> Value:
     return func.regexp_replace(name, _GENERATED_SUFFIX, "", type_=Text)
 
 
-def labels_at(labelled_table: Table, at_ns: Ns) -> Value:
+def labels_at(labelled_table: FromClause, at_ns: Ns) -> Value:
     """Of a node or namespace, as Kubernetes told them. Before the first that are known, those."""
     index = func.greatest(func.width_bucket(at_ns, labelled_table.c.label_times), 1) - 1
     return labelled_table.c.label_maps.op("->", return_type=Json)(index)
@@ -99,11 +99,23 @@ def with_shared_labels(tags: Value) -> Value:
 
 
 pod_name = func.coalesce(pods.c.pod_name, pods.c.told_name)
-# A pod that was never described takes the namespace that its application's other pods agree on.
-_namespace = func.coalesce(
-    _template.namespace,
-    case((pods.c.tag_set_id.is_(None), applications.c.namespace), else_=tag_sets.c.namespace),
-)
+#: Where a pod's namespace is named, and a `namespaces` to join to each. Joined to the choice among them,
+#: one would keep Postgres from leaving out any of these tables.
+_NAMESPACES = {
+    source.c.namespace: namespaces.alias(f"namespace_of_{source.name}")
+    for source in (pod_templates, applications, tag_sets)
+}
+
+
+def _by_namespace(by_template: Value, by_application: Value, by_tags: Value) -> Value:
+    """A pod that was never described takes the namespace that its application's other pods agree on."""
+    return case(
+        (_template.namespace.is_not(None), by_template),
+        (pods.c.tag_set_id.is_(None), by_application),
+        else_=by_tags,
+    )
+
+
 _started_ns = func.coalesce(pods.c.start_ns, pods.c.first_ns)
 
 #: The value behind each dimension's column, and behind the ids that filters take.
@@ -118,15 +130,19 @@ OF_POD: dict[str, Value] = {
     "node": nodes.c.name,
     "node_id": pods.c.node_id,
     "instance_type": instance_type,
-    "namespace": _namespace,
+    "namespace": _by_namespace(*_NAMESPACES),
     "kind": pods.c.kind,
     "pod_name": pod_name,
     "tags": with_shared_labels(first_tags(tag_sets.c.tags)),
     "workload": func.coalesce(workload_by_kubernetes, without_generated_suffix(applications.c.name)),
     "creator": _template.creator,
     "node_labels": node_labels_at(_started_ns),
-    "namespace_labels": labels_at(namespaces, _started_ns),
+    "namespace_labels": _by_namespace(*(labels_at(each, _started_ns) for each in _NAMESPACES.values())),
 }
+#: The kind of a pod that the scheduler never told of.
+KIND_BY_KUBERNETES = case(
+    (_template.placeholder, "placeholder"), (_template.scheduler != "yunikorn", "foreign"), else_="pod"
+)
 #: How a pod ended, as Kubernetes told it.
 OUTCOME: dict[str, Value] = {
     "phase": _told.phase,
@@ -147,7 +163,7 @@ def labelled(values: dict[str, Value]) -> list[Value]:
     return [value.label(name) for name, value in values.items()]
 
 
-def _refers(rows: Any, column: str, table: Table, key: str = "id") -> ColumnElement[bool]:
+def _refers(rows: Any, column: str, table: FromClause, key: str = "id") -> ColumnElement[bool]:
     return and_(table.c.cluster_id == rows.c.cluster_id, table.c[key] == rows.c[column])
 
 
@@ -161,8 +177,10 @@ def joined(*, foreign: bool = False) -> FromClause:
         .outerjoin(nodes, _refers(pods, "node_id", nodes))
         .outerjoin(tag_sets, _refers(pods, "tag_set_id", tag_sets, "tag_set_id"))
     )
-    its_namespace = and_(namespaces.c.cluster_id == pods.c.cluster_id, namespaces.c.name == _namespace)
-    return with_kubernetes(rows).outerjoin(namespaces, its_namespace)
+    source = with_kubernetes(rows)
+    for name, named in _NAMESPACES.items():
+        source = source.outerjoin(named, _refers(name.table, name.name, named, "name"))
+    return source
 
 
 def with_kubernetes(rows: FromClause) -> FromClause:

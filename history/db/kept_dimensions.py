@@ -7,13 +7,13 @@ column `further` has their values as JSON, in the shape of the columns of `holdi
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from sqlalchemy import Connection, Select, Text, case, cast, func, literal, null, select
+from sqlalchemy import Connection, Select, Table, Text, case, cast, func, literal, null, select
 from sqlalchemy.dialects.postgresql import JSONB
 
 from history.db import bulk
 from history.db.holdings import FIXED_COLUMNS, OF_POD, Value
 from history.db.schema import kept_dimensions, usage_keys
-from history.db.schema_billing import cost_models
+from history.db.schema.billing import cost_models
 from history.dimensions import BY_NAME, CLUSTER, STORED_DIMENSIONS, Dimension
 
 _FURTHER = [each for each in STORED_DIMENSIONS if each.column not in FIXED_COLUMNS]
@@ -63,17 +63,14 @@ def further(names: Iterable[str]) -> Value:
     return cast(_object(values) if values else null(), Text).label("further")
 
 
-def described_keys(cluster_id: int) -> Select[Any]:
+def described_keys(cluster_id: int, table: Table = usage_keys) -> Select[Any]:
     """A cluster's keys, with the columns of `holdings` as far as they are kept."""
-    keys = usage_keys.c
+    keys = table.c
+    own = [column for column in keys if column.name not in ("cluster_id", "further")]
     # OFFSET 0 parses each key once, however many rules read it.
-    parsed = (
-        select(keys.key_id, *(keys[name] for name in FIXED_COLUMNS), cast(keys.further, JSONB))
-        .where(keys.cluster_id == cluster_id)
-        .offset(0)
-        .subquery()
-    )
-    return select(*list(parsed.c)[:-1], *(_column(parsed.c.further, each) for each in _FURTHER))
+    parsed = select(*own, cast(keys.further, JSONB)).where(keys.cluster_id == cluster_id).offset(0).subquery()
+    kept = (_column(parsed.c.further, each) for each in _FURTHER if each.column not in keys)
+    return select(*list(parsed.c)[:-1], *kept)
 
 
 def kept_values(cluster_id: int, name: str) -> Select[Any]:

@@ -6,8 +6,8 @@ from typing import Any
 from sqlalchemy import Double, MetaData, Numeric, Select, Subquery, cast, func, quoted_name, select, union_all
 from sqlalchemy.dialects.postgresql import array
 
-from history.db.holdings import Ns, Value
-from history.db.schema import HOUR_NS, SCHEMA, measured_use
+from history.db.holdings import Ns, Value, its_size
+from history.db.schema import HOUR_NS, SCHEMA, measured_use, pods, resource_maps
 from si_events.names import MEMORY, NVIDIA_GPU, VCORE
 
 #: What is measured, and the word for each in the names of columns.
@@ -15,6 +15,12 @@ NAMES = {VCORE: "cpu", MEMORY: "memory", NVIDIA_GPU: "gpu"}
 RESOURCES = tuple(NAMES)
 #: A team's reader leaves a schema in quotes whole. The holdings that these are matched to are the team's.
 _EVERY_SPAN = measured_use.to_metadata(MetaData(), schema=quoted_name(SCHEMA, quote=True))
+
+
+def sized(held: Select[Any]) -> Select[Any]:
+    """`holdings`, as `matched` and `summed` take them."""
+    rows = held.outerjoin(resource_maps, its_size())
+    return rows.add_columns(pods.c.key.label("allocation_key"), resource_maps.c.resources)
 
 
 def matched(held: Subquery, cluster_id: int | Value, start_ns: Ns, end_ns: Ns) -> Subquery:
@@ -56,7 +62,8 @@ def summed(spans: Subquery, groups: Sequence[str]) -> Select[Any]:
     means = [spans.c[name] for name in NAMES.values()]
     aggregates: dict[str, list[Value]] = {
         "covered": [func.sum(length_ns).filter(mean.is_not(None)) for mean in means],
-        "used": [func.sum(mean * func.nullif(length_ns, 0)) for mean in means],
+        # A sum of floats would depend on their order.
+        "used": [func.sum(cast(mean * func.nullif(length_ns, 0), Numeric)) for mean in means],
         "peak": [func.max(each) for each in (spans.c.cpu, spans.c.memory_peak, spans.c.gpu)],
     }
     # Sizes are unpacked only after this, once for each group.
@@ -72,7 +79,7 @@ def summed(spans: Subquery, groups: Sequence[str]) -> Select[Any]:
             *cell,
             func.sum(rows.c.covered).label("covered"),
             func.sum(size * rows.c.covered).label("measured"),
-            cast(func.sum(rows.c.used), Numeric).label("used"),
+            func.sum(rows.c.used).label("used"),
             cast(func.max(rows.c.peak), Numeric).label("peak"),
             func.max(size).label("request"),
         )

@@ -10,11 +10,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Boolean, Connection, Join, Select, Table, case, literal_column, select, text
+from sqlalchemy import Boolean, Connection, Join, Select, case, literal_column, select, text
 
-from history.db import holdings, schema, schema_billing
+from history.db import holdings, schema
 from history.db.described_events import described_events
-from history.db.schema import SCHEMA
+from history.db.schema import SCHEMA, billing
 from history.db.templates import WHOLE, as_text, render
 from history.dimensions import DIMENSIONS
 from si_events.names import Detail, EventType
@@ -45,8 +45,8 @@ _WITHOUT_RULE = text(f"""
 
 def redirected(statement: str) -> str:
     """The same SQL on the team's schema. Only a schema's name in quotes, `WHOLE`, stays as it is."""
-    for lookup, table in _lookups():
-        statement = lookup.sub(f"JOIN {WHOLE}.{table} ON ", statement)
+    for lookup in _lookups():
+        statement = lookup.sub(f"JOIN {WHOLE}.", statement)
 
     def name(match: re.Match[str]) -> str:
         return match["message"] or match["table"] or f"{TEAM_SCHEMA}.{PUBLIC_PREFIX * bool(match['public'])}"
@@ -77,25 +77,22 @@ def scripts(connection: Connection, definitions: list[Path]) -> Iterator[str]:
 
 
 @cache
-def _lookups() -> list[tuple[re.Pattern[str], str]]:
+def _lookups() -> list[re.Pattern[str]]:
     """The joins that look up what describes a pod: what a team's pod refers to is the team's.
 
     Asking each such table's rule again would find the same rows, at many times the cost.
     """
     found, source = [], holdings.joined()
     while isinstance(source, Join):
-        if isinstance(table := source.right, Table):
-            condition = re.escape(as_text(source.onclause))
-            found.append(
-                (re.compile(rf"JOIN {SCHEMA}\.{table.name} ON (?={condition}(?!\w| OR))"), table.name)
-            )
+        rest = re.escape(f"ON {as_text(source.onclause)}")
+        found.append(re.compile(rf"JOIN {SCHEMA}\.(?=\w+ (?:AS \w+ )?{rest}(?!\w| OR))"))
         source = source.left
     return found
 
 
 def _columns(table: str, alias: str, **changed: str) -> str:
     """A table's columns, with expressions in the place of some."""
-    tables = schema.metadata.tables | schema_billing.metadata.tables | described_events.metadata.tables
+    tables = schema.metadata.tables | billing.metadata.tables | described_events.metadata.tables
     names = tables[f"{SCHEMA}.{table}"].c.keys()
     assert changed.keys() <= set(names), changed
     return ", ".join(f"{changed.get(name, f'{alias}.{name}')} AS {name}" for name in names)

@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from history.db.schema_billing import cost_models
+from history.db.schema.billing import cost_models
 from history.errors import NotFoundError
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, delete, func, select
 from sqlalchemy.dialects.postgresql import insert
 
-from history.db.schema_access import team_tokens
+from history.db.schema.access import team_tokens
 from history.db.teams import require_team
 from history.errors import BadInputError, NotFoundError, RefusedError
 

@@ -12,7 +12,7 @@ from sqlalchemy import Engine
 from history.db import locks
 from history.log.appending import Appended
 from history.log.facts import Event, Observation
-from history.projections.runner import Projector, StoppedError
+from history.projections.runner import SUMMARIZE_SECONDS, Projector, StoppedError
 
 _LOOK_SECONDS = 1.0
 #: Past this, what waits to be folded is dropped from memory, and read back from the log.
@@ -96,7 +96,7 @@ class BackgroundProjector:
 
     def _project(self, projector: Projector) -> None:
         """Until another process wants the lock, which it then uses to catch up as well."""
-        looked_at = float("-inf")
+        looked_at = summarized_at = float("-inf")
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._waiting or self._finishing.is_set(), _LOOK_SECONDS)
@@ -113,6 +113,10 @@ class BackgroundProjector:
                 self.is_failing, looked_at = False, time.monotonic()
                 if is_last or projector.is_wanted():
                     return
+                # A day at a time, so that the fold falls only a little behind.
+                if looked_at - summarized_at >= SUMMARIZE_SECONDS and not projector.summarize_some():
+                    summarized_at = looked_at
+                looked_at = time.monotonic()
 
     def _note_folded(self, position: int) -> None:
         with self._changed:

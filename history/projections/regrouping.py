@@ -3,7 +3,7 @@
 from sqlalchemy import Connection
 
 from history.db import kept_dimensions
-from history.projections import totals
+from history.projections import summaries, totals
 from history.projections.checkpoints import PrunedUsage, read_parts
 from history.projections.progress import Progress, save_progress
 
@@ -14,6 +14,7 @@ def keep_named_dimensions(connection: Connection, cluster_id: int, progress: Pro
         return
     known_from_ns = progress.pods_from_ns if progress.pods_from_ns > (progress.first_ns or 0) else 0
     kept_dimensions.add(connection, cluster_id, dict.fromkeys(missing, known_from_ns))
+    summaries.outdate(connection, cluster_id, [0])
     if progress.rolled_until_ns:
         totals.unroll(connection, cluster_id, 0)
         for _, _, usage in read_parts(connection, cluster_id, "usage", PrunedUsage):

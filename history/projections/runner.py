@@ -14,6 +14,7 @@ from history.db import kept_dimensions, locks
 from history.db.clusters import find_cluster
 from history.db.locks import ClusterBusyError, Lock
 from history.db.schema import HOUR_NS
+from history.db.statistics import analyze_grown
 from history.log import reading, upgrade
 from history.log.appending import Appended
 from history.log.retractions import Retraction
@@ -21,7 +22,7 @@ from history.log.side_streams import SIDE_STREAMS
 from history.log.streams import SCHEDULER, VERSION, read_stream
 from history.log.stretches import LATE_HISTORY
 from history.log.timeline import Timeline
-from history.projections import checkpoints, regrouping, side, totals
+from history.projections import checkpoints, regrouping, side, summaries, totals
 from history.projections.positions import VERSIONS, read_position, save_position
 from history.projections.progress import load_progress, save_progress
 from history.projections.scheduler import published_ids
@@ -31,6 +32,8 @@ from history.projections.scheduler.stored_rows import StoredRows
 from history.projections.tables import SIDE_PROJECTIONS
 
 _WAIT_SECONDS = 60
+#: How often a server sums up days. A Job that ends after a week undoes that week's summaries, and many may.
+SUMMARIZE_SECONDS = 900
 
 
 class StoppedError(Exception):
@@ -137,6 +140,22 @@ class Projector:
         if roll(connection, self.cluster_id, self._progress):
             save_progress(connection, self.cluster_id, self._progress)
         connection.commit()
+
+    def summarize_some(self) -> bool:
+        """Sum up the next day for the reports. Returns False if none is due."""
+        connection = self.connection
+        is_due = not self.is_outdated and summaries.is_due(connection, self.cluster_id, self._progress)
+        if is_due:
+            analyze_grown(connection)
+            connection.commit()
+            summaries.advance(connection, self.cluster_id, self._progress)
+        connection.commit()
+        return is_due
+
+    def summarize(self) -> None:
+        """All days that are due, unless another process wants the lock."""
+        while self.summarize_some() and not self.is_wanted():
+            self._check_stop()
 
     def _take_log(self, in_order_only: bool) -> bool:
         with reading.snapshot(self._connection.engine) as log:
@@ -270,6 +289,16 @@ def bring_up_to_date(
     return projector is not None
 
 
+def summarize(engine: Engine, cluster_id: int, stopping: threading.Event | None = None) -> None:
+    """Unless another process projects the cluster, and so does this itself."""
+    with engine.connect() as connection:
+        if not summaries.is_due(connection, cluster_id, load_progress(connection, cluster_id)):
+            return
+    if projector := Projector.acquire(engine, cluster_id, 0, stopping):
+        with closing(projector):
+            projector.summarize()
+
+
 def rebuild(engine: Engine, cluster: str) -> None:
     with engine.connect() as connection:
         cluster_id = find_cluster(connection, cluster)
@@ -278,3 +307,4 @@ def rebuild(engine: Engine, cluster: str) -> None:
         raise ClusterBusyError(cluster)
     with closing(projector):
         projector.rebuild()
+        projector.summarize()

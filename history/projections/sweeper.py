@@ -1,6 +1,7 @@
 """Catches up the clusters that no follower projects: after an upgrade or a kill, or of side sources."""
 
 import threading
+import time
 
 import structlog
 from sqlalchemy import Engine, select
@@ -8,7 +9,7 @@ from sqlalchemy import Engine, select
 from history.db.connect import DATABASE_ERRORS, describe
 from history.errors import HistoryError
 from history.projections import positions
-from history.projections.runner import StoppedError, bring_up_to_date
+from history.projections.runner import SUMMARIZE_SECONDS, StoppedError, bring_up_to_date, summarize
 
 _EVERY_SECONDS = 5
 _log = structlog.get_logger()
@@ -25,22 +26,27 @@ class Sweeper:
         self._stopping.set()
 
     def _run(self, engine: Engine) -> None:
-        lag = positions.lag().subquery()
+        lag, summarized_at = positions.lag().subquery(), float("-inf")
         # Not only the overdue: a stream that is written all the time never looks so.
-        due = select(lag.c.cluster_id).where((lag.c.facts > 0) | lag.c.is_outdated).order_by(lag.c.cluster_id)
+        due = select(lag.c.cluster_id, (lag.c.facts > 0) | lag.c.is_outdated).order_by(lag.c.cluster_id)
         while not self._stopping.is_set():
             try:
                 with engine.connect() as connection:
-                    cluster_ids = connection.scalars(due).all()
+                    found = connection.execute(due).all()
             except DATABASE_ERRORS:
-                cluster_ids = ()  # the health routes tell of this
-            for cluster_id in cluster_ids:
-                self._catch_up(engine, cluster_id)
+                found = ()  # the health routes tell of this
+            summarizes = bool(found) and time.monotonic() - summarized_at >= SUMMARIZE_SECONDS
+            for cluster_id, is_behind in found:
+                self._sweep(engine, cluster_id, catches_up=is_behind, summarizes=summarizes)
+            summarized_at = time.monotonic() if summarizes else summarized_at
             self._stopping.wait(_EVERY_SECONDS)
 
-    def _catch_up(self, engine: Engine, cluster_id: int) -> None:
+    def _sweep(self, engine: Engine, cluster_id: int, *, catches_up: bool, summarizes: bool) -> None:
         try:
-            bring_up_to_date(engine, cluster_id, 0, self._stopping)
+            if catches_up:
+                bring_up_to_date(engine, cluster_id, 0, self._stopping)
+            if summarizes:
+                summarize(engine, cluster_id, self._stopping)
         except StoppedError:
             return
         except (*DATABASE_ERRORS, HistoryError) as error:

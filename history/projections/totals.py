@@ -19,7 +19,7 @@ from history.db.holdings import KEY_COLUMNS, holdings, sizes_of
 from history.db.rollups import Buckets, amounts_in, by_day
 from history.db.schema import DAY_NS, QUARTER_HOUR_NS, pods, revisions, usage_keys
 from history.log.text import digest
-from history.projections import rollups
+from history.projections import rollups, summaries
 
 #: Most late facts come within this time, and so need no correction.
 _SETTLING_NS = 300 * 10**9
@@ -172,6 +172,8 @@ def correcting(
 ) -> Iterator[DayTotals]:
     """Keep the sums right through a change to the pods that fit any of `scopes`. It gives their changes."""
     changes: DayTotals = Counter()
+    if scopes:
+        summaries.outdate_pods(connection, cluster_id, or_(*scopes))
     if not scopes or not rolled_until_ns:
         yield changes
         return

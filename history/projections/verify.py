@@ -14,7 +14,7 @@ from history.errors import UnavailableError
 from history.log import reading
 from history.log.streams import read_stream
 from history.log.timeline import Timeline
-from history.projections import side, totals
+from history.projections import side, summaries, totals
 from history.projections.positions import read_position
 from history.projections.progress import load_progress
 from history.projections.runner import bring_up_to_date
@@ -74,6 +74,8 @@ def _compare_all(log: Connection, scratch: Connection, cluster_id: int) -> list[
     for table in DERIVED_TABLES:
         if table not in _LOOKUPS.values():
             differences += _compare(table, *(_checksum(side, table, cluster_id) for side in (log, scratch)))
+    for name in sorted(summaries.differing_tables(log, cluster_id, progress.pods_from_ns)):
+        differences.append(f"Table {name} has rows that differ from what the pods give.")
     return differences
 
 
@@ -83,7 +85,7 @@ def _as_stored(cluster_state: Any) -> Any:
 
 
 def _make_scratch_tables(connection: Connection) -> None:
-    for table in (*DERIVED_TABLES, schema.kept_dimensions):
+    for table in (*DERIVED_TABLES, schema.kept_dimensions, schema.summarized, schema.summary_keys):
         like = f"LIKE {table.fullname} INCLUDING INDEXES INCLUDING DEFAULTS"
         connection.execute(text(f"CREATE TEMPORARY TABLE {table.name} ({like})"))
     connection.execution_options(schema_translate_map={schema.SCHEMA: "pg_temp"})

@@ -10,12 +10,12 @@ from typing import Any, Final, Self
 import psycopg
 from sqlalchemy import Connection, CursorResult, Engine, Executable, ScalarResult, event, exc, func, select
 
-from history.db import kept_dimensions, narrowing, schema
+from history.db import kept_dimensions, narrowing, schema, summaries
 from history.errors import ForbiddenError, NotFoundError, RefusedError
 from history.log.blocks import Entry
 from history.log.reading import read_arrivals, read_block_of
 from history.projections import positions
-from history.queries.base import Cluster
+from history.queries.base import Cluster, Window
 from history.queries.cost_model.model import CostModel
 from history.queries.cost_model.versions import read_model
 
@@ -58,6 +58,7 @@ class Reader:
         self._clusters: list[Cluster] | None = None
         self._cost_models: dict[int | None, CostModel | None] = {}
         self._kept: dict[int, dict[str, int]] = {}
+        self._summarized: dict[int, Window] = {}
 
     def clusters(self, name: str | None = None) -> list[Cluster]:
         """The cluster of this name, or else all of them, in order of name."""
@@ -112,6 +113,14 @@ class Reader:
         if cluster.id not in self._kept:
             self._kept[cluster.id] = kept_dimensions.read(self._in_time(), cluster.id)
         return self._kept[cluster.id]
+
+    def summarized(self, cluster: Cluster) -> Window:
+        """The pods that closed in this window are in the summaries. A team's reader reads none of those."""
+        if cluster.id not in self._summarized:
+            until_ns = summaries.read_until(self._in_time(), cluster.id) if self.teams is EVERYTHING else 0
+            from_ns = min(summaries.first_day(cluster.pods_from_ns), until_ns)
+            self._summarized[cluster.id] = Window(from_ns, until_ns)
+        return self._summarized[cluster.id]
 
     def execute(self, statement: Executable) -> "CursorResult[*tuple[Any, ...]]":
         return self._in_time().execute(statement)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, Select, and_, case, cast, func, null, or_, select, true
+from sqlalchemy import BigInteger, ColumnElement, Select, and_, cast, func, null, or_, select, true
 
 from history.db import holdings
 from history.db.holdings import Value
@@ -26,9 +26,7 @@ OF_POD: dict[str, Value] = holdings.OF_POD | {
     "node": _pod.node,
     "node_id": nodes.c.id,
     "namespace": _template.namespace,
-    "kind": case(
-        (_template.placeholder, "placeholder"), (_template.scheduler != "yunikorn", "foreign"), else_="pod"
-    ),
+    "kind": holdings.KIND_BY_KUBERNETES,
     "pod_name": _pod.name,
     "tags": func.jsonb_strip_nulls(holdings.merged(_template.gang_tags, holdings.tags_by_kubernetes)).cast(
         _template.tags.type

@@ -26,6 +26,7 @@ from history.errors import RefusedError
 from history.log import reading
 from history.log.streams import SCHEDULER, lock_stream, read_stream, save_stream
 from history.log.timeline import Timeline
+from history.projections import summaries
 from history.projections.positions import read_position
 from history.projections.progress import Progress, load_progress, save_progress
 from history.projections.runner import bring_up_to_date
@@ -152,6 +153,7 @@ def _take_over(connection: Connection, job: _Job) -> None:
     )
     if job.cutoffs.pods_ns > progress.pods_from_ns:
         checkpointing.keep_usage(connection, job.cluster_id, job.cutoffs.pods_ns)
+        summaries.prune(connection, job.cluster_id, job.cutoffs.pods_ns)
         kubernetes.prune(connection, job.cluster_id, progress.rolled_until_ns, job.cutoffs.pods_ns)
     progress.snapshots_from_ns, progress.events_from_ns, progress.pods_from_ns = job.cutoffs
     progress.generation += 1

@@ -8,10 +8,10 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import text
 
-from history.db import definitions, migrate, schema_access, schema_billing
+from history.db import definitions, migrate
 from history.db.connect import bare_engine, open_engine
 from history.db.grants import grant_reader
-from history.db.schema import SCHEMA, metadata
+from history.db.schema import SCHEMA, access, billing, metadata
 from tests.support.postgres import execute, with_parameters
 
 #: A name and a description for everything in both schemas, but weekly partitions and Alembic's table.
@@ -107,7 +107,7 @@ def from_current_text(engine):
     with engine.begin() as connection:
         connection.execute(text(f"CREATE SCHEMA history; CREATE SCHEMA {SCHEMA}"))
         connection.exec_driver_sql((definitions.FOLDER / "10_to_time.sql").read_text())  # indexes call it
-        for tables in (metadata, schema_access.metadata, schema_billing.metadata):
+        for tables in (metadata, access.metadata, billing.metadata):
             tables.create_all(connection)
         definitions.install(connection)
 

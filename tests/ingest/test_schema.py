@@ -3,8 +3,7 @@
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from history.db import schema_access, schema_billing
-from history.db.schema import SCHEMA, metadata
+from history.db.schema import SCHEMA, access, billing, metadata
 from tests.support.tables import rows
 
 
@@ -14,7 +13,7 @@ def test_the_migrated_database_equals_the_declared_schema(engine):
 
     with engine.connect() as connection:
         options = {"include_schemas": True, "include_name": is_ours, "compare_server_default": True}
-        declared = [metadata, schema_access.metadata, schema_billing.metadata]
+        declared = [metadata, access.metadata, billing.metadata]
         assert compare_metadata(MigrationContext.configure(connection, opts=options), declared) == []
 
 

@@ -11,13 +11,13 @@ from tests.support.script import CORE, Script
 
 
 def random_history(seed, steps=70):
-    """About a day, with nothing missing. Users, tags, resizes and node types are learnt late."""
+    """A few days, with nothing missing. Users, tags, resizes and node types are learnt late."""
     rng, script, restarts = random.Random(seed), Script(), 0
     script.at(rng.uniform(0, 80_000)).start("run-0", nodes=("n1",))
     script.dump()
     running = []
     for number in range(steps):
-        script.now += rng.choice((1, 1, 40)) * rng.randrange(MINUTE)
+        script.now += rng.choice((1, 1, 40, 500)) * rng.randrange(MINUTE)
         action, name = rng.random(), f"app-{number % 25}"
         size = CORE | {"vcore": rng.choice((100, 4000))}
         if (action < 0.45 or not running) and name not in running:

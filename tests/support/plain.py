@@ -1,4 +1,4 @@
-"""The shortcuts of `top`, `quotas` and `demand`, each held to a plain scan of the pods."""
+"""The shortcuts of `top` and the reports, each held to a plain scan of the pods."""
 
 from collections import Counter
 from itertools import pairwise
@@ -10,7 +10,7 @@ from history.queries import units
 from history.queries.base import Window
 from history.queries.measures import largest, sweeps
 from history.queries.measures.held import held_by_moment
-from history.queries.reports import demand, quotas
+from history.queries.reports import demand, efficiency, failures, quotas, workloads
 from history.queries.usage import usage
 
 
@@ -74,7 +74,28 @@ def assert_demand_is_plain(reader, cluster="default", from_ns=None, to_ns=None):
     return rows
 
 
+def assert_summaries_are_plain(
+    reader, by=None, reports=(usage, efficiency, failures, workloads, quotas, demand), **asked
+):
+    for report in reports:
+        own = {
+            usage: {"by": by or "application", "top": 2},
+            quotas: {"filters": {"queue": ["root"]}},
+            demand: {},
+        }.get(report, {"by": by} if by else {})
+        with patch.object(largest, "SPARES", (0, 3)):
+            found = report(reader, **own | asked)
+        with patch.object(type(reader), "summarized", return_value=Window(0, 0)):
+            plain = report(reader, **own | asked)
+        assert (found.rows, found.notes) == (plain.rows, plain.notes), (
+            found.columns,
+            found.notes,
+            plain.notes,
+        )
+
+
 def assert_shortcuts_are_plain(reader, cluster="default", from_ns=None):
     assert_top_is_plain(reader, cluster=cluster, from_ns=from_ns)
     assert_quotas_are_plain(reader, cluster, from_ns)
     assert_demand_is_plain(reader, cluster, from_ns)
+    assert_summaries_are_plain(reader, cluster=cluster, from_ns=from_ns)

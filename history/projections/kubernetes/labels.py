@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Row, delete, select
+from sqlalchemy import ColumnElement, Row, delete, select, union
 
 from history.db import bulk, holdings
-from history.db.schema import label_versions, namespaces, pods, usage_keys
+from history.db.schema import label_versions, namespaces, pods, summary_keys, usage_keys
 from history.log.kubernetes_facts import NAMESPACE, LabelledState
 from history.projections.side import Target
 
@@ -102,14 +102,17 @@ def describe_namespaces(target: Target, names: Collection[str]) -> None:
 def _changing_pods(
     target: Target, old: dict[str, Labels], new: dict[str, Labels], names: list[str]
 ) -> ColumnElement[bool]:
-    """A new namespace is in none of the totals, which spares a look at all the pods."""
-    keys = usage_keys.c
-    counted = select(keys.namespace).where(
-        keys.cluster_id == target.cluster_id, bulk.is_among(keys.namespace, names)
+    """A new namespace is in none of the sums, which spares a look at all the pods."""
+    counted = union(
+        *(
+            select(keys.namespace).where(
+                keys.cluster_id == target.cluster_id, bulk.is_among(keys.namespace, names)
+            )
+            for keys in (usage_keys.c, summary_keys.c)
+        )
     )
     times_ns = (
-        first_difference_ns(old.get(name), new.get(name))
-        for name in target.connection.scalars(counted.distinct())
+        first_difference_ns(old.get(name), new.get(name)) for name in target.connection.scalars(counted)
     )
     since_ns = min([target.rolled_until_ns, *times_ns])
     return (pods.c.closed_ns >= since_ns) & bulk.is_among(holdings.OF_POD["namespace"], names)

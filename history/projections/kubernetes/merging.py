@@ -79,6 +79,11 @@ class PodRecord(msgspec.Struct):
         return self.name, self.template_id, self.numbers, self.seen_pending, self.later_labels is None
 
     @property
+    def outcome(self) -> tuple[object, ...]:
+        """All that says when and how it ended."""
+        return self.end_ns, self.finished_ns, self.phase, self.exit_code, self.reason, self.restart_reason
+
+    @property
     def end_ns(self) -> int | None:
         """Not while a container may yet be started again."""
         return self.finished_ns if self.deleted or self.phase in FINAL_PHASES else None

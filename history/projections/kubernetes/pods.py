@@ -10,7 +10,9 @@ from sqlalchemy import ColumnElement, and_, delete, exists, func, select, update
 
 from history.db import bulk
 from history.db.schema import kubernetes_owners, kubernetes_pods, pod_templates, pods
+from history.db.summaries import read_until
 from history.log.kubernetes_facts import Gone, OwnerState, PodState
+from history.projections import summaries
 from history.projections.kubernetes import merging
 from history.projections.kubernetes.ends import move_ends
 from history.projections.kubernetes.merging import PodRecord, Template
@@ -40,7 +42,9 @@ def take_pods(target: Target, facts: Sequence[PodState | Gone]) -> None:
     described = {
         pod.uid for pod in changed if pod.uid not in stored or pod.description != stored[pod.uid].description
     }
-    ended = {pod.uid for pod in changed if pod.uid in stored and pod.end_ns != stored[pod.uid].end_ns}
+    ended = {pod.uid for pod in changed if pod.uid in stored and pod.outcome != stored[pod.uid].outcome}
+    versions = (each[uid] for each in (stored, records) for uid in described | ended if uid in each)
+    summaries.outdate(connection, cluster_id, (pod.finished_ns for pod in versions))
     used = {pod.template_id for pod in changed}
     templates = {id: each for id, each in new_templates.items() if id in used}
     rows = ({"template_id": id, **asdict(each)} for id, each in templates.items())
@@ -62,6 +66,7 @@ def take_owners(target: Target, facts: Sequence[OwnerState | Gone]) -> None:
     )
     owners = {row["uid"]: dict(row) for row in connection.execute(found).mappings()}
     workloads = {uid: owner["workload"] for uid, owner in owners.items()}
+    outcomes = {uid: _outcome_of(owner) for uid, owner in owners.items()}
     for fact in facts:
         if isinstance(fact, OwnerState):
             blank = {"gone": False, "version": -1, "last_ns": 0, "uid": fact.uid, "workload": None}
@@ -74,6 +79,7 @@ def take_owners(target: Target, facts: Sequence[OwnerState | Gone]) -> None:
             owner = owners[fact.uid]
             owner["gone"] |= isinstance(fact, Gone) or fact.deleted
             owner["last_ns"] = max(owner["last_ns"], fact.timestamp_ns)
+    _outdate_runs(target, [uid for uid, owner in owners.items() if _outcome_of(owner) != outcomes.get(uid)])
     renamed = {uid for uid, owner in owners.items() if owner["workload"] != workloads.get(uid)}
     theirs = select(*_template["template_id", "owner_uid", "workload", "gang_id"]).where(
         _template.cluster_id == cluster_id, bulk.is_among(_template.owner_uid, renamed)
@@ -89,9 +95,27 @@ def take_owners(target: Target, facts: Sequence[OwnerState | Gone]) -> None:
     _share_in_gangs(target, {row.gang_id for row in affected})
 
 
+def _outcome_of(owner: dict[str, Any]) -> object:
+    """Without one, it matters whether one may yet come."""
+    return owner["outcome"] or owner["gone"]
+
+
+def _outdate_runs(target: Target, owner_uids: Collection[str]) -> None:
+    connection, cluster_id = target.connection, target.cluster_id
+    if owner_uids and read_until(connection, cluster_id):
+        deciding = select(_template.template_id).where(
+            _template.cluster_id == cluster_id,
+            bulk.is_among(_template.owner_uid, owner_uids),
+            (_template.owner_kind == "Job") | _template.driver,
+        )
+        if uids := _uids_of(target, connection.scalars(deciding).all()):
+            summaries.outdate_pods(connection, cluster_id, bulk.is_among(pods.c.key, uids))
+
+
 def clear(target: Target) -> None:
     """A few at a time, in order of time, so that the corrections to the totals stay small."""
     connection, mine = target.connection, _pod.cluster_id == target.cluster_id
+    summaries.outdate(connection, target.cluster_id, [0])
     oldest = select(_pod.uid).where(mine).order_by(_pod.created_ns)
     with connection.execute(oldest, execution_options={"yield_per": _PODS_AT_ONCE}) as found:
         for uids in found.scalars().partitions():
@@ -137,13 +161,14 @@ def _uids_of(target: Target, template_ids: Collection[int]) -> Sequence[str]:
 def _changing(target: Target, described: Collection[str], ended: Collection[str] = ()) -> Iterator[None]:
     """Around a change of these pods' descriptions, or only of their ends."""
     pod = pods.c
-    theirs = select(pod.closed_ns, pod.pod_id, pod.key, pod.first_ns, pod.end_estimated).where(
+    theirs = select(pod.closed_ns, pod.pod_id, pod.key, pod.first_ns, pod.start_ns, pod.end_estimated).where(
         pod.cluster_id == target.cluster_id,
         pod.closed_ns >= target.pods_from_ns,
         bulk.is_among(pod.key, {*described, *ended}),
-        pod.start_ns.is_not(None),
     )
     found = target.connection.execute(theirs).all() if described or ended else ()
+    summaries.outdate(target.connection, target.cluster_id, (row.closed_ns for row in found))
+    found = [row for row in found if row.start_ns is not None]
     counted_ns, described = max(target.rolled_until_ns, target.observed_ns), set(described)
     counted = [
         row for row in found if row.first_ns < counted_ns and (row.end_estimated or row.key in described)

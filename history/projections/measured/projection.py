@@ -9,6 +9,7 @@ from history.db.schema import measured_use
 from history.log.facts import Fact
 from history.log.measurements import MS, Measurement
 from history.log.streams import PROMETHEUS
+from history.projections import summaries
 from history.projections.side import SideProjection, Target
 
 #: One fact has a row for every pod of the cluster.
@@ -29,9 +30,11 @@ def _take(target: Target, facts: Sequence[Fact]) -> None:
             delete(measured_use).where(table.cluster_id == cluster_id, table.hour_ns == hour_ns)
         )
         bulk.copy(connection, measured_use, rows)
+        summaries.outdate(connection, cluster_id, [hour_ns])
 
 
 def _clear(target: Target) -> None:
+    summaries.outdate(target.connection, target.cluster_id, [0])
     target.connection.execute(delete(measured_use).where(measured_use.c.cluster_id == target.cluster_id))
 
 

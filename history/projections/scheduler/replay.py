@@ -10,7 +10,7 @@ from history.db import schema
 from history.log.facts import Event
 from history.log.reading import read_positions
 from history.log.timeline import Key, Timeline
-from history.projections import checkpoints, totals
+from history.projections import checkpoints, summaries, totals
 from history.projections.checkpoints import PrunedUsage
 from history.projections.progress import Progress
 from history.projections.scheduler import fold_checkpoints, published_ids
@@ -58,6 +58,7 @@ def fold_at_start(connection: Connection, cluster_id: int, pins: Pins | None) ->
 
 
 def clear(connection: Connection, cluster_id: int) -> None:
+    summaries.outdate(connection, cluster_id, [0])
     for table in (*TABLES, schema.fold_checkpoints):
         connection.execute(delete(table).where(table.c.cluster_id == cluster_id))
 

@@ -1,6 +1,7 @@
 """Writing a batch of rows to the derived tables."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -8,8 +9,9 @@ from sqlalchemy import ColumnElement, Connection, delete, select, text, update
 
 from history.db import bulk, schema
 from history.db.schema import SCHEMA, aliases, application_versions, applications, nodes, pods
+from history.db.summaries import read_until
 from history.db.time_partitions import OPEN, Span
-from history.projections import totals
+from history.projections import summaries, totals
 from history.projections.kubernetes import node_listings
 from history.projections.kubernetes.ends import move_ends
 from history.projections.kubernetes.names import name_pods
@@ -23,6 +25,8 @@ BILLING_COLUMNS = {
     applications.name: ("partition_id", "queue", "user_name", "groups", "namespace", "pod_labels"),
     nodes.name: ("reported_type", "reported_labels"),
 }
+#: What the summaries read of an application. Of the last three, only whether it failed, or never ran.
+_SUMMARIZED = (*BILLING_COLUMNS[applications.name], "queue_id", "start_ns", "state", "running_ns", "end_ns")
 _CLOSED, _POD_ID, _FIRST, _START, _APP_ID = map(
     POD_COLUMNS.index, ("closed_ns", "pod_id", "first_ns", "start_ns", "app_id")
 )
@@ -62,6 +66,7 @@ class Store:
         """With the watermark, rollups are corrected; with `observed_ns`, changed days are noted."""
         connection, cluster_id = self.connection, self.cluster_id
         cause = "late facts" if observed_ns else None
+        self._outdate_summaries(rows)
         with totals.correcting(
             connection, cluster_id, rolled_until_ns, self._scopes(rows, rolled_until_ns)
         ) as changes:
@@ -83,6 +88,25 @@ class Store:
             target = Target(connection, cluster_id, rolled_until_ns)
             node_listings.describe_nodes(target, names)
             totals.note_revisions(connection, cluster_id, target.changes, cause)
+
+    def _outdate_summaries(self, rows: Rows) -> None:
+        connection, cluster_id = self.connection, self.cluster_id
+        if not (until_ns := read_until(connection, cluster_id)):
+            return
+        new = {row["id"]: _as_summarized(row) for row in rows.tables.get(applications.name, ())}
+        app = applications.c
+        stored = select(app.id, *app[_SUMMARIZED]).where(
+            app.cluster_id == cluster_id, bulk.is_among(app.id, new), app.start_ns + 0 < until_ns
+        )
+        changed = {
+            row["id"]
+            for row in connection.execute(stored).mappings()
+            if _as_summarized(row) != new[row["id"]]
+        }
+        if changed:
+            summaries.outdate_pods(connection, cluster_id, bulk.is_among(pods.c.app_id, changed))
+        places = (*(row[_CLOSED] for row in rows.pods), *(closed_ns for closed_ns, _ in rows.replaced_pods))
+        summaries.outdate(connection, cluster_id, places)
 
     def _scopes(self, rows: Rows, rolled_until_ns: int) -> list[ColumnElement[bool]]:
         """The pods whose usage before the watermark this batch may change."""
@@ -191,6 +215,12 @@ class Store:
         ):
             self.connection.execute(text(f"ANALYZE (SKIP_LOCKED) {table} ({columns})"))
         self._written = set()
+
+
+def _as_summarized(application: Mapping[Any, Any]) -> list[Any]:
+    *values, state, running_ns, end_ns = map(application.get, _SUMMARIZED)
+    values = [list(value) if isinstance(value, tuple) else value for value in values]
+    return [*values, state and state == "Failed", running_ns is None and end_ns is not None]
 
 
 def read_unknowns(connection: Connection, cluster_id: int) -> dict[str, int]:

@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import Connection, insert, select
 
 from history.db.kept_dimensions import names_to_keep
-from history.db.schema_billing import cost_models
+from history.db.schema.billing import cost_models
 from history.dimensions import BY_NAME
 from history.queries.base import OPEN_NS
 from history.queries.cost_model.model import CostModel

@@ -127,10 +127,14 @@ class Scope:
             scope._rules = tuple(rule.undated() for rule in self._rules if rule.holds_at(start_ns))
             yield scope, Window(start_ns, end_ns)
 
-    def beyond_rollups(self, from_ns: int) -> list[str]:
-        """What this scope asks for that the rollups do not keep from this moment on."""
+    @property
+    def has_dated_rules(self) -> bool:
+        return any(rule != rule.undated() for rule in self._rules)
+
+    def beyond_rollups(self, from_ns: int, columns: Sequence[str] = KEY_COLUMNS) -> list[str]:
+        """What this scope asks for that sums by these columns do not keep from this moment on."""
         asked = [name for name in self._used if name not in (CLUSTER, TEAM)]
-        missing = [name for name in asked if _dimension(name).column not in KEY_COLUMNS]
+        missing = [name for name in asked if _dimension(name).column not in columns]
         named = sorted({name for rule in self._rules for name in names_to_keep(rule.fits)})
         kept = self.reader.kept_dimensions(self.cluster) if missing or named else {}
 

@@ -1,6 +1,6 @@
 """What pods held: from the rollups for whole buckets, and from the pods themselves at the edges."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -9,10 +9,11 @@ from sqlalchemy import Select, func, select
 from history.db.holdings import described, held_at_once, holdings
 from history.db.kept_dimensions import described_keys
 from history.db.rollups import Buckets, amounts_in
-from history.db.schema import DAY_NS, GRAINS_NS, pods
+from history.db.schema import DAY_NS, GRAINS_NS, pods, summed_holdings
 from history.queries.base import Cluster, Window
 from history.queries.measures.dimensions import Scope
 from history.queries.measures.integrals import Sums, add, integrate
+from history.queries.measures.summarized import Days
 from history.queries.measures.timeline import period_of
 
 Ranges = list[tuple[int, int]]
@@ -36,10 +37,17 @@ def described_pods(cluster: Cluster, *columns: Any) -> Select[Any]:
     return described(*columns).where(pods.c.cluster_id == cluster.id)
 
 
+def held_parts(scope: Scope, window: Window, edges: Sequence[int]) -> Iterator[Select[Any]]:
+    """`held_in`, in parts. The rows of a summary have `held_ns` in place of `until_ns`."""
+    if days := Days(scope, window, edges, summed_holdings):
+        yield days.summed()
+    yield from (held_in(scope.cluster, part).where(chosen) for part, chosen in days.plain())
+
+
 def add_held(
     scope: Scope, edges: Sequence[int], resources: Sequence[str], sums: Sums, *, plain: bool = False
 ) -> None:
-    """Add a cluster's usage between the edges to `sums`. `plain` leaves the rollups alone."""
+    """Add a cluster's usage between the edges to `sums`. `plain` reads nothing but the pods."""
     window = scope.cluster.observed(Window(edges[0], edges[-1]))
     for its_scope, part in () if window.empty else scope.by_rules(window):
         _add_part(its_scope, part, edges, resources, sums, plain)
@@ -49,18 +57,18 @@ def _add_part(
     scope: Scope, window: Window, edges: Sequence[int], resources: Sequence[str], sums: Sums, plain: bool
 ) -> None:
     cluster = scope.cluster
-    whole: Ranges = [(window.start_ns, window.end_ns)]
     if (missing := scope.beyond_rollups(window.start_ns)) or plain:
-        scans, question = whole, f"usage by {' and '.join(missing) or 'pod'}"
-    else:
-        question = "usage with a boundary that is not on a quarter of an hour"
-        buckets, scans = _cover(cluster, window, edges)
-        if len(scans) > _MOST_SCANS and window.start_ns >= cluster.pods_from_ns:
-            scans = whole
-        elif buckets:
-            _add_rollups(scope, buckets, window, edges, resources, sums)
+        cluster.require("pods", window.start_ns, f"usage by {' and '.join(missing) or 'pod'}")
+        for spans in [held_in(cluster, window)] if plain else held_parts(scope, window, edges):
+            integrate(scope, spans, edges, resources, sums)
+        return
+    buckets, scans = _cover(cluster, window, edges)
+    if len(scans) > _MOST_SCANS and window.start_ns >= cluster.pods_from_ns:
+        scans = [(window.start_ns, window.end_ns)]
+    elif buckets:
+        _add_rollups(scope, buckets, window, edges, resources, sums)
     for start_ns, end_ns in scans:
-        cluster.require("pods", start_ns, question)
+        cluster.require("pods", start_ns, "usage with a boundary that is not on a quarter of an hour")
         integrate(scope, held_in(cluster, Window(start_ns, end_ns)), edges, resources, sums)
 
 

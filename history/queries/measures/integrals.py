@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-from sqlalchemy import BigInteger, Executable, Numeric, Select, and_, cast, func, select, true
+from sqlalchemy import BigInteger, ColumnElement, Executable, Numeric, Select, and_, cast, func, select, true
 
 from history.db.schema import resource_maps
 from history.queries.measures.budget import check_sums
@@ -31,6 +31,7 @@ def integrate(
 
     They have `from_ns`, `until_ns`, `estimated`, and their size as its id or as `resources`. No span is
     cut up: those that start in one period and end in another are summed together, and then shared out.
+    Rows that lie in one period each may give `held_ns` in place of `until_ns`.
     """
     steps: dict[tuple[Key, str, bool], dict[int, int]] = defaultdict(lambda: defaultdict(int))
     for *values, first, last, estimated, resource, size, starts, ends in scope.reader.execute(
@@ -59,17 +60,18 @@ def integrate(
 def _totals(scope: Scope, spans: Select[Any], edges: Sequence[int], resources: Sequence[str]) -> Executable:
     rows, keys = scope.keyed(spans)
     first = period_of(rows.c.from_ns, edges).label("first_period")
-    last = period_of(rows.c.until_ns - 1, edges).label("last_period")
+    starts = func.sum(rows.c.from_ns)
+    last_ns: ColumnElement[int]
+    if "held_ns" in rows.c:
+        last_ns, ends = rows.c.from_ns, starts + func.sum(rows.c.held_ns)
+    else:
+        last_ns, ends = rows.c.until_ns - 1, func.sum(rows.c.until_ns)
+    last = period_of(last_ns, edges).label("last_period")
     by_id = "resource_map_id" in rows.c
     groups = [*keys, first, last, rows.c.estimated, rows.c.resource_map_id if by_id else rows.c.resources]
     # Sizes are unpacked only after this, once for each group.
     grouped = (
-        select(
-            *groups,
-            func.count().label("spans"),
-            func.sum(rows.c.from_ns).label("starts"),
-            func.sum(rows.c.until_ns).label("ends"),
-        )
+        select(*groups, func.count().label("spans"), starts.label("starts"), ends.label("ends"))
         .group_by(*groups)
         .subquery()
     )

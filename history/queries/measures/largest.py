@@ -11,7 +11,7 @@ from sqlalchemy import Double, Select, cast, func, literal, select, union_all
 from history.db.schema import resource_maps
 from history.queries.base import Window
 from history.queries.measures.dimensions import Grouping, Key, Scope
-from history.queries.measures.held import held_in
+from history.queries.measures.held import held_parts
 from history.queries.measures.integrals import Sums
 
 APPLICATION = "application"
@@ -80,7 +80,16 @@ def named_and_rest(scopes: Sequence[Scope], names: set[str], totals: Sums, summi
 
 def _ranked(scope: Scope, window: Window, resources: Sequence[str], length: int) -> Select[Any]:
     """The applications that held the most of each resource, with roughly how much."""
-    held, _ = scope.keyed(held_in(scope.cluster, window))
+    parts = (scope.keyed(each)[0].c for each in held_parts(scope, window, ()))
+    held = union_all(
+        *(
+            select(
+                *part["application_id", "resource_map_id"],
+                cast(part.held_ns if "held_ns" in part else part.until_ns - part.from_ns, Double).label("ns"),
+            )
+            for part in parts
+        )
+    ).subquery()
     unpacked = (cast(resource_maps.c.resources[name].astext, Double) for name in resources)
     # OFFSET 0 unpacks each size once, and not once for each pod.
     sizes = (
@@ -89,8 +98,7 @@ def _ranked(scope: Scope, window: Window, resources: Sequence[str], length: int)
         .offset(0)
         .subquery()
     )
-    length_ns = held.c.until_ns - held.c.from_ns
-    amounts = (func.sum(size.op("*")(length_ns.self_group())).label(None) for size in list(sizes.c)[1:])
+    amounts = (func.sum(size * held.c.ns).label(None) for size in list(sizes.c)[1:])
     sums = (
         select(held.c.application_id.label("name"), *amounts)
         .join_from(held, sizes, sizes.c.resource_map_id == held.c.resource_map_id)

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import BigInteger, Select, Subquery, func, literal, select, true
+from sqlalchemy import BigInteger, ColumnElement, Select, Subquery, func, literal, select, true
 from sqlalchemy.dialects.postgresql import ARRAY
 from sqlalchemy.sql.expression import Grouping as Parenthesized
 
 from history.db import measured
-from history.db.holdings import its_size
-from history.db.schema import pods, resource_maps
+from history.db.schema import summed_use
 from history.queries import units
 from history.queries.base import Cluster, Window
 from history.queries.measures.dimensions import Key, Scope
 from history.queries.measures.held import held_in
+from history.queries.measures.summarized import Days
 from history.queries.measures.timeline import period_of
 
 
@@ -44,18 +44,34 @@ def share(part: int, whole: int) -> Decimal | None:
 
 def sized_holdings(cluster: Cluster, window: Window) -> Select[Any]:
     """`held_in`, as `history.db.measured` takes it."""
-    held = held_in(cluster, window).outerjoin(resource_maps, its_size())
-    return held.add_columns(pods.c.key.label("allocation_key"), resource_maps.c.resources)
+    return measured.sized(held_in(cluster, window))
 
 
 def measured_use(scope: Scope, edges: Sequence[int]) -> Iterator[tuple[int, Key, str, Use]]:
     """(period, key, resource, use) for those that have any samples between the edges. One may come twice."""
     observed = scope.cluster.observed(Window(edges[0], edges[-1]))
     for ruled, window in () if observed.empty else scope.by_rules(observed):
-        held, keys = ruled.keyed(sized_holdings(scope.cluster, window))
-        spans = _by_period(measured.matched(held, scope.cluster.id, window.start_ns, window.end_ns), edges)
-        for row in scope.reader.execute(measured.summed(spans, ["period", *(key.name for key in keys)])):
-            yield row.period, row[1 : len(keys) + 1], row.resource, _use(row)
+        days = Days(ruled, window, edges, summed_use)
+        statements = [_of_days(ruled, days.summed(), edges)] if days else []
+        statements += (_of_pods(ruled, part, chosen, edges) for part, chosen in days.plain())
+        for statement in statements:
+            for row in scope.reader.execute(statement):
+                yield row.period, row[1 : len(scope.grouping.by) + 1], row.resource, _use(row)
+
+
+def _of_pods(scope: Scope, window: Window, chosen: ColumnElement[bool], edges: Sequence[int]) -> Select[Any]:
+    held, keys = scope.keyed(sized_holdings(scope.cluster, window).where(chosen))
+    spans = _by_period(measured.matched(held, scope.cluster.id, window.start_ns, window.end_ns), edges)
+    return measured.summed(spans, ["period", *(key.name for key in keys)])
+
+
+def _of_days(scope: Scope, summed: Select[Any], edges: Sequence[int]) -> Select[Any]:
+    rows, keys = scope.keyed(summed)
+    cell = [period_of(rows.c.from_ns, edges).label("period"), *keys, rows.c.resource]
+    sums = (func.sum(rows.c[name]).label(name) for name in ("measured", "used"))
+    return select(
+        *cell, *sums, *(func.max(rows.c[name]).label(name) for name in ("peak", "request"))
+    ).group_by(*cell)
 
 
 def _use(row: Any) -> Use:

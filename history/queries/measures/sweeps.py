@@ -10,11 +10,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import LargeBinary, Select, Subquery, func, literal, select
+from sqlalchemy import BigInteger, Select, Subquery, func, literal, select, union_all
 
+from history.db import spans
 from history.db.holdings import sizes_of
-from history.db.schema import DAY_NS
-from history.queries.base import Cluster, Window
+from history.db.schema import DAY_NS, packed_spans
+from history.queries.base import Window
+from history.queries.measures.dimensions import Scope
+from history.queries.measures.summarized import closed_days, outside
 from history.queries.reader import Reader
 
 #: Of 64 bits, or else Python's own.
@@ -54,22 +57,50 @@ def size_ns(sizes: Integers, lengths_ns: Integers) -> int:
     return sum(map(mul, sizes.tolist(), lengths_ns.tolist()))
 
 
+def order_of(values: Integers) -> Integers:
+    """As `argsort`, but by 16 bits at a time, for which numpy has a radix sort."""
+    if values.dtype == object:
+        return values.argsort()
+    values = values - values.min()
+    used = int(np.bitwise_or.reduce(values)) or 1
+    lowest = (used & -used).bit_length() - 1  # memory mostly comes in MiB
+    return np.lexsort([(values >> bit).astype(np.uint16) for bit in range(lowest, used.bit_length(), 16)])
+
+
+def spans_in(scope: Scope, window: Window, *, is_asked: bool) -> Select[Any]:
+    """What was held or else asked for: `spans.QUEUE_COLUMNS`, and `packed` spans that begin on `day_ns`."""
+    cluster_id, closed, row = scope.cluster.id, closed_days(scope, window), packed_spans.c
+    found = (spans.asked if is_asked else spans.held)(cluster_id, window.start_ns, window.end_ns)
+    pod = found.where(outside(closed, window.start_ns)).subquery()
+    day_ns = pod.c.from_ns - pod.c.from_ns % DAY_NS
+    plain = select(*pod.c[spans.QUEUE_COLUMNS], day_ns.label("day_ns"), spans.packed(pod).label("packed"))
+    if closed.empty:
+        return plain
+    first_day_ns = window.start_ns - window.start_ns % DAY_NS
+    stored = select(*row[spans.QUEUE_COLUMNS], func.greatest(row.day_ns, first_day_ns), row.packed).where(
+        row.cluster_id == cluster_id,
+        row.closed_day_ns >= first_day_ns,
+        row.day_ns < window.end_ns,
+        row.is_asked == is_asked,
+    )
+    return select(union_all(plain, stored).subquery())
+
+
 def sweep(
-    reader: Reader,
-    cluster: Cluster,
-    spans: Subquery,
+    scope: Scope,
+    rows: Subquery,
     window: Window,
     upward: Callable[[str], Iterable[str]],
     is_wanted: Callable[[str, str], bool],
 ) -> Iterator[tuple[str, str, Levels]]:
     """(queue id, resource, levels) for stretches of time that do not overlap, and outside which it is 0.
 
-    `spans` lie in the window, and have `queue_id`, `resource_map_id`, `from_ns` and `until_ns`.
-    `upward` names the queues toward which a queue's pods count.
+    `rows` are of `spans_in`. `upward` names the queues toward which a queue's pods count.
     """
+    reader, cluster = scope.reader, scope.cluster
     maps: dict[int, Mapping[str, int]] = {}
     above = cache(lambda id: list(upward(id)))
-    for by_queue in _stretches(reader, spans, window):
+    for by_queue in _stretches(reader, rows, window):
         members: dict[str, list[Integers]] = defaultdict(list)
         ids = np.unique(np.concatenate([each[:, _SIZE] for each in by_queue.values()]))
         if unknown := set(ids.tolist()) - maps.keys():
@@ -84,21 +115,30 @@ def sweep(
                 yield from ((id, *each) for each in _levels(np.concatenate(listed), wanted))
 
 
-def _stretches(reader: Reader, spans: Subquery, window: Window) -> Iterator[dict[str, Integers]]:
+def _stretches(reader: Reader, rows: Subquery, window: Window) -> Iterator[dict[str, Integers]]:
     """The spans by queue, as rows of from, until and the size's id. They are cut where a stretch ends."""
     gathered: dict[str, list[Integers]] = defaultdict(list)
     count = 0
-    with reader.execute(_packed(spans, window).execution_options(yield_per=_GROUPS_A_FETCH)) as rows:
-        for day, groups in groupby(rows, itemgetter(0)):
+    with reader.execute(_by_day(rows, window).execution_options(yield_per=_GROUPS_A_FETCH)) as found:
+        for day_ns, groups in groupby(found, itemgetter(0)):
             if count >= SPANS_AT_ONCE:
-                stretch, gathered = _cut(gathered, day * DAY_NS)
+                stretch, gathered = _cut(gathered, day_ns)
                 count = 0
                 yield stretch
             for _, queue_id, packed in groups:
-                gathered[queue_id].append(np.frombuffer(packed, ">i8").reshape(-1, 3))
-                count += len(gathered[queue_id][-1])
+                if len(own := _unpacked(packed, window)):
+                    gathered[queue_id].append(own)
+                    count += len(own)
     if gathered:
         yield _cut(gathered, window.end_ns)[0]
+
+
+def _unpacked(packed: bytes, window: Window) -> Integers:
+    own = np.frombuffer(packed, ">i8").reshape(-1, 3).astype(np.int64)
+    np.maximum(own[:, _FROM], window.start_ns, out=own[:, _FROM])
+    np.minimum(own[:, _UNTIL], window.end_ns, out=own[:, _UNTIL])
+    inside: Integers = own[own[:, _FROM] < own[:, _UNTIL]]
+    return inside
 
 
 def _cut(
@@ -106,7 +146,7 @@ def _cut(
 ) -> tuple[dict[str, Integers], dict[str, list[Integers]]]:
     before, after = {}, defaultdict(list)
     for queue_id, listed in gathered.items():
-        own = before[queue_id] = np.concatenate(listed, dtype=np.int64)
+        own = before[queue_id] = np.concatenate(listed)
         if len(going_on := own[own[:, _UNTIL] > at_ns]):
             going_on[:, _FROM] = at_ns
             after[queue_id].append(going_on)
@@ -114,18 +154,15 @@ def _cut(
     return before, after
 
 
-def _packed(spans: Subquery, window: Window) -> Select[Any, Any, bytes]:
-    """By the day on which they begin. Joined to a list of days, Postgres sees how few the groups are."""
-    days = func.generate_series(window.start_ns // DAY_NS, window.end_ns // DAY_NS).table_valued("day")
-    days = days.render_derived()
-    first, *others = (func.int8send(each) for each in spans.c["from_ns", "until_ns", "resource_map_id"])
-    packed = func.string_agg(first.concat(others[0]).concat(others[1]), literal(b""), type_=LargeBinary)
+def _by_day(rows: Subquery, window: Window) -> Select[Any, Any, bytes]:
+    """Joined to a list of days, Postgres sees how few the groups are."""
+    first_ns = literal(window.start_ns - window.start_ns % DAY_NS, BigInteger)
+    days = func.generate_series(first_ns, window.end_ns, DAY_NS).table_valued("day_ns").render_derived()
     return (
-        select(days.c.day, spans.c.queue_id, packed)
-        .join_from(spans, days, days.c.day == spans.c.from_ns.op("/")(DAY_NS))
-        .where(spans.c.queue_id.is_not(None), spans.c.resource_map_id.is_not(None))
-        .group_by(days.c.day, spans.c.queue_id)
-        .order_by(days.c.day)
+        select(days.c.day_ns, rows.c.queue_id, spans.joined(rows.c.packed))
+        .join_from(rows, days, days.c.day_ns == rows.c.day_ns)
+        .group_by(days.c.day_ns, rows.c.queue_id)
+        .order_by(days.c.day_ns)
     )
 
 
@@ -137,17 +174,17 @@ def _by_resource(maps: list[Mapping[str, int]]) -> dict[str, Integers]:
     return sizes
 
 
-def _levels(spans: Integers, sizes: dict[str, Integers]) -> Iterator[tuple[str, Levels]]:
-    moments = np.concatenate((spans[:, _FROM], spans[:, _UNTIL]))
-    order = moments.argsort()
+def _levels(own: Integers, sizes: dict[str, Integers]) -> Iterator[tuple[str, Levels]]:
+    moments = np.concatenate((own[:, _FROM], own[:, _UNTIL]))
+    order = order_of(moments)
     moments = moments[order]
     # Only levels that last count, so a pod that starts as another ends does not overlap it.
     lasting = np.flatnonzero(moments[1:] != moments[:-1])
     moments = np.append(moments[lasting], moments[-1])
     # An end takes its size from the second, negative half of the table.
-    moves = np.concatenate((spans[:, _SIZE], ~spans[:, _SIZE]))[order]
+    moves = np.concatenate((own[:, _SIZE], ~own[:, _SIZE]))[order]
     for resource, table in sizes.items():
         steps = np.concatenate((table, -table[::-1]))[moves]
         if largest := int(steps.max()):
-            kind = np.int64 if largest * len(spans) < 2**63 else object
+            kind = np.int64 if largest * len(own) < 2**63 else object
             yield resource, Levels(moments, steps.cumsum(dtype=kind)[lasting])

@@ -9,8 +9,8 @@ from typing import Any
 from sqlalchemy import BigInteger, Select, cast, column, func, select, true
 from sqlalchemy.dialects.postgresql import JSONB
 
-from history.db.holdings import its_size
-from history.db.schema import pods, resource_maps
+from history.db.holdings import sizes_of
+from history.db.schema import pods
 from history.queries.base import Window, merged
 from history.queries.measures.dimensions import Scope
 from history.queries.measures.held import described_pods
@@ -31,9 +31,11 @@ class Blocking:
         self._timeline = timeline
         #: By queue: each span, the resources that were short then, and those that may have been.
         self._spans: dict[str, list[tuple[Window, set[str], set[str]]]] = defaultdict(list)
-        for queue_id, from_ns, until_ns, message, size in scope.reader.execute(_waits(scope, window)):
+        waits = scope.reader.execute(_waits(scope, window)).all()
+        sizes = dict(scope.reader.execute(sizes_of(scope.cluster.id, {row[-1] for row in waits})).all())
+        for queue_id, from_ns, until_ns, message, size_id in waits:
             short = _short_of(message or "")
-            asked = {resource for resource, amount in (size or {}).items() if amount}
+            asked = {resource for resource, amount in sizes.get(size_id, {}).items() if amount}
             for id in upward(queue_id):
                 self._spans[id].append((Window(from_ns, until_ns), short, short or asked))
         self._by_period = cache(self._count)
@@ -80,7 +82,7 @@ def _waits(scope: Scope, window: Window) -> Select[Any]:
     from_ns = func.greatest(since_ns, window.start_ns)
     until_ns = func.least(lifted_ns, rows.c.ended_ns, window.end_ns)
     return (
-        select(rows.c.queue_id, from_ns, until_ns, wait.c.value["message"].astext, resource_maps.c.resources)
-        .select_from(rows.outerjoin(resource_maps, its_size(rows)).join(wait, true()))
+        select(rows.c.queue_id, from_ns, until_ns, wait.c.value["message"].astext, rows.c.resource_map_id)
+        .select_from(rows.join(wait, true()))
         .where(wait.c.value["reason"].astext == "queue_quota", from_ns < until_ns)
     )

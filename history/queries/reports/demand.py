@@ -10,19 +10,20 @@ from typing import Any
 import numpy as np
 from sqlalchemy import and_, func, select
 
-from history.db import holdings
 from history.db.schema import gaps, partitions, queue_versions, queues
 from history.queries import units
 from history.queries.base import Result, Row, Window, merged
 from history.queries.measures.budget import check_rows, check_sums
 from history.queries.measures.dimensions import Grouping, Scope, in_order, words
-from history.queries.measures.sweeps import Integers, size_ns, sweep
+from history.queries.measures.sweeps import Integers, order_of, size_ns, spans_in, sweep
 from history.queries.measures.timeline import Timeline
 from history.queries.parameters.totals import Demand
 from history.queries.question import answers
 from history.queries.reader import EVERYTHING, Reader
 from history.queries.reports.frame import Frame
 
+#: A histogram lets this many times its own size wait.
+_WAITING = 4
 _RANKS = (50, 95, 99)
 _SIZES = (*(f"p{rank}" for rank in _RANKS), "peak", "guaranteed", "maximum")
 _COLUMNS = (
@@ -57,19 +58,25 @@ def _place(found: tuple[int, Row]) -> tuple[Any, ...]:
 
 
 class _Histogram:
-    """For how long each size was asked for, in order of size."""
+    """For how long each size was asked for."""
 
     def __init__(self) -> None:
-        self.sizes: Integers = np.zeros(0, np.int64)
-        self.lengths_ns: Integers = np.zeros(0, np.int64)
+        self._parts: list[tuple[Integers, Integers]] = [(np.zeros(1, np.int64), np.zeros(1, np.int64))]
 
     def add(self, sizes: Integers, lengths_ns: Integers) -> None:
-        sizes = np.concatenate((self.sizes, sizes))
-        order = sizes.argsort()
+        self._parts.append((sizes, lengths_ns))
+        # Merging with each addition would sort the same sizes again and again.
+        if sum(len(part) for part, _ in self._parts[1:]) > _WAITING * len(self._parts[0][0]):
+            self.merged()
+
+    def merged(self) -> tuple[Integers, Integers]:
+        """The sizes, from 0 on, and their times."""
+        sizes, lengths_ns = map(np.concatenate, zip(*self._parts, strict=True))
+        order = order_of(sizes)
         sizes = sizes[order]
         firsts = np.flatnonzero(np.concatenate(([True], sizes[1:] != sizes[:-1])))
-        self.sizes = sizes[firsts]
-        self.lengths_ns = np.add.reduceat(np.concatenate((self.lengths_ns, lengths_ns))[order], firsts)
+        self._parts = [(sizes[firsts], np.add.reduceat(lengths_ns[order], firsts))]
+        return self._parts[0]
 
 
 class _Tree:
@@ -127,15 +134,13 @@ class _Tree:
                 )
 
     def _measure(self) -> dict[tuple[str, str], dict[int, _Histogram]]:
-        reader, cluster, window = self._scope.reader, self._scope.cluster, self._window
-        spans = holdings.asked_at_once(cluster.id, window.start_ns, window.end_ns)
+        scope, window = self._scope, self._window
+        spans = spans_in(scope, window, is_asked=True)
         if self._scope.grouping.filters:
             members = [id for id in self._parents if any(self._upward(id))]
             spans = spans.where(spans.selected_columns.queue_id.in_(members))
         histograms: dict[tuple[str, str], dict[int, _Histogram]] = {}
-        for id, resource, levels in sweep(
-            reader, cluster, spans.subquery(), window, self._upward, self._is_wanted
-        ):
+        for id, resource, levels in sweep(scope, spans.subquery(), window, self._upward, self._is_wanted):
             by_period = histograms.setdefault((id, resource), defaultdict(_Histogram))
             for period, from_ns, until_ns in self._observed(self._life(id, levels.window)):
                 by_period[period].add(*levels.within(from_ns, until_ns))
@@ -184,8 +189,8 @@ def _figures(
     def size(amount: int | None) -> Decimal | None:
         return None if amount is None else units.size(resource, amount)
 
-    sizes = np.concatenate(([0], histogram.sizes))
-    lengths_ns = np.concatenate(([whole_ns - int(histogram.lengths_ns.sum())], histogram.lengths_ns))
+    sizes, lengths_ns = histogram.merged()
+    lengths_ns[0] += whole_ns - int(lengths_ns.sum())
     places = lengths_ns.cumsum().searchsorted([-(-whole_ns * rank // 100) for rank in _RANKS])
     p50, p95, p99, peak = sizes[[*places, -1]].tolist()
     over_ns = advice = suggested = None

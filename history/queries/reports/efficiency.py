@@ -2,19 +2,22 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from typing import Any
 
-from sqlalchemy import exists, func, or_, select
+from sqlalchemy import Integer, Select, cast, exists, func, select
 
-from history.db import measured, schema
+from history.db import endings, measured, schema
 from history.queries import units
-from history.queries.base import Result, Row
+from history.queries.base import Result, Row, Window
 from history.queries.measures.budget import check_rows, check_sums
 from history.queries.measures.dimensions import Grouping, Key, Scope, in_order, words
 from history.queries.measures.held import add_held, held_in
 from history.queries.measures.integrals import Sums
 from history.queries.measures.measured import Use, measured_use, share
+from history.queries.measures.summarized import Days
 from history.queries.measures.timeline import Timeline, period_of
 from history.queries.parameters.totals import Efficiency
 from history.queries.prices import Tariff, cost_scale, tariff_for
@@ -27,7 +30,6 @@ from si_events.names import MEMORY, VCORE
 _PLACES = 9  # samples carry no more
 #: A request that would have been enough is a multiple of this: 10 millicores, 1 MiB.
 _REQUEST_STEPS = {VCORE: 10, MEMORY: 2**20}
-_OOM = "OOMKilled"
 
 Cell = tuple[int, Key, str]
 
@@ -103,16 +105,28 @@ def _add_use(scope: Scope, frame: Frame, tariff: Tariff | None, tallies: dict[Ce
 
 def _add_oom_kills(scope: Scope, timeline: Timeline, tallies: dict[Cell, _Tally]) -> None:
     """A pod counts in the last period in which it ran."""
-    told, observed = schema.kubernetes_pods.c, scope.cluster.observed(timeline.window)
-    killed = or_(told.reason == _OOM, told.restart_reason == _OOM).label("killed")
+    observed = scope.cluster.observed(timeline.window)
     for ruled, window in () if observed.empty else scope.by_rules(observed):
-        held = held_in(scope.cluster, window).add_columns(killed).where(told.uid.is_not(None))
-        rows, keys = ruled.keyed(held.where(~schema.pods.c.superseded))
-        cell = [period_of(rows.c.until_ns - 1, timeline.edges).label("period"), *keys]
-        query = select(func.count().filter(rows.c.killed), *cell).group_by(*cell)
-        for count, period, *key in scope.reader.execute(query):
-            if tally := tallies.get((period, tuple(key), MEMORY)):
-                tally.oom_kills = (tally.oom_kills or 0) + count
+        for last_days in _last_days(ruled, window, timeline.edges):
+            rows, keys = ruled.keyed(last_days)
+            cell = [period_of(rows.c.at_ns, timeline.edges).label("period"), *keys]
+            query = select(func.sum(rows.c.oom_kills), *cell).group_by(*cell)
+            for count, period, *key in scope.reader.execute(query):
+                if tally := tallies.get((period, tuple(key), MEMORY)):
+                    tally.oom_kills = (tally.oom_kills or 0) + count
+
+
+def _last_days(scope: Scope, window: Window, edges: Sequence[int]) -> Iterator[Select[Any]]:
+    """The pods that Kubernetes told of, with `oom_kills`, and `at_ns` in their last period of the window."""
+    until_ns, killed = schema.pods.c.until_ns, cast(endings.IS_OOM_KILLED.is_(True), Integer)
+    if days := Days(scope, window, edges, schema.summed_holdings):
+        rows = days.summed().where(schema.summed_holdings.c.told_pods > 0)
+        yield rows.add_columns(rows.selected_columns.from_ns.label("at_ns"))
+    parts = [(part, chosen & (until_ns <= part.end_ns)) for part, chosen in days.plain()]
+    running_on = (Window.at(window.end_ns - 1), (until_ns <= window.end_ns).is_not(True))
+    for part, chosen in (*parts, running_on):
+        rows = held_in(scope.cluster, part).where(chosen, endings.IS_TOLD_LAST)
+        yield rows.add_columns(killed.label("oom_kills"), (rows.selected_columns.until_ns - 1).label("at_ns"))
 
 
 def _figures(resource: str, tally: _Tally) -> Row:

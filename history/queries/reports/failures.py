@@ -1,18 +1,18 @@
 """Which pods failed, why, and how much work that lost."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Integer, Row, Select, Text, cast, false, func, null, select, true
+from sqlalchemy import ColumnElement, Integer, Row, Select, Text, cast, func, literal, null, select, true
 
-from history.db import holdings
-from history.db.schema import kubernetes_pods, pod_templates, pods, resource_maps
+from history.db import endings, holdings
+from history.db.schema import DAY_NS, kubernetes_pods, pods, resource_maps, summed_endings, unmatched_pods
 from history.queries import units, unseen_pods
-from history.queries.base import Result
+from history.queries.base import Result, Window
 from history.queries.measures.dimensions import Grouping, Key, Scope, in_order, words
-from history.queries.measures.held import described_pods
+from history.queries.measures.summarized import Days
 from history.queries.measures.timeline import Timeline, period_of
 from history.queries.parameters.totals import Failures
 from history.queries.question import answers
@@ -102,36 +102,56 @@ def _add(tally: _Tally, row: Row[Any]) -> None:
 
 
 def _endings(scope: Scope, timeline: Timeline) -> Iterator[Row[Any]]:
-    """Placeholders do no work, and other schedulers' pods are not ours."""
-    window, pod, cluster = timeline.window, pods.c, scope.cluster
-    outcome = holdings.labelled(holdings.OUTCOME)
-    seen = described_pods(
-        cluster,
-        *(*outcome, pod.end_ns, pod.end_reason, pod.superseded),
-        func.greatest(pod.until_ns - pod.from_ns, 0).label("held_ns"),
-    ).where(touching(window), pod.kind == "pod", pod_templates.c.placeholder.is_not(true()))
+    window, cluster = timeline.window, scope.cluster
+    if days := Days(scope, window, timeline.edges, summed_endings):
+        rows = days.summed()
+        yield from _grouped(scope, timeline, rows.add_columns(rows.selected_columns.from_ns.label("end_ns")))
+    for part, chosen in days.plain():
+        seen = endings.of_pods().where(pods.c.cluster_id == cluster.id, touching(part), chosen)
+        yield from _grouped(scope, timeline, _ended_in(seen, part))
+    # Placeholders do no work, and other schedulers' pods are not ours.
     unseen = unseen_pods.described(
         cluster,
-        *outcome,
+        *holdings.labelled(holdings.OUTCOME),
         _told.finished_ns.label("end_ns"),
         cast(null(), Text).label("end_reason"),
-        false().label("superseded"),
+        literal(1).label("pods"),
         func.nullif(cast(_told.scheduled_ns.is_not(None), Integer), 1).label("held_ns"),  # unknown if it ran
-    ).where(unseen_pods.in_window(window), unseen_pods.OF_POD["kind"] == "pod")
-    for ended in (seen, unseen):
-        yield from scope.reader.execute(_grouped(scope, timeline, ended)).all()
+    ).where(unseen_pods.in_window(window), holdings.KIND_BY_KUBERNETES == "pod")
+    for part, chosen in _perhaps_unseen(scope, window):
+        yield from _grouped(scope, timeline, _ended_in(unseen.where(chosen), part))
 
 
-def _grouped(scope: Scope, timeline: Timeline, described: Select[Any]) -> Select[Any]:
-    window, end_ns = timeline.window, described.selected_columns.end_ns
-    rows, keys = scope.keyed(described.where(end_ns >= window.start_ns, end_ns < window.end_ns))
+def _perhaps_unseen(scope: Scope, window: Window) -> Iterator[tuple[Window, ColumnElement[bool]]]:
+    """Parts of the window, and which of Kubernetes's pods to look at in each."""
+    closed, listed = scope.reader.summarized(scope.cluster), unmatched_pods.c
+    days = window.within(closed.start_ns, closed.end_ns)
+    if days.empty:
+        yield window, true()
+        return
+    unmatched = select(listed.uid).where(
+        listed.cluster_id == scope.cluster.id,
+        listed.closed_day_ns.between(days.start_ns - DAY_NS, days.end_ns),
+    )
+    yield days, _told.uid.in_(unmatched)
+    rest = (Window(window.start_ns, days.start_ns), Window(days.end_ns, window.end_ns))
+    yield from ((part, true()) for part in rest if not part.empty)
+
+
+def _ended_in(described: Select[Any], window: Window) -> Select[Any]:
+    end_ns = described.selected_columns.end_ns
+    return described.where(end_ns >= window.start_ns, end_ns < window.end_ns)
+
+
+def _grouped(scope: Scope, timeline: Timeline, ended: Select[Any]) -> Sequence[Row[Any]]:
+    rows, keys = scope.keyed(ended)
     cell = [
         period_of(rows.c.end_ns, timeline.edges).label("period"),
-        *rows.c["phase", "exit_reason", "exit_code", "end_reason", "estimated"],
+        *rows.c[endings.ALIKE],
         rows.c.held_ns.is_(None).label("is_unsized"),
         resource_maps.c.resources,
         *keys,
     ]
-    count = func.count().filter(~rows.c.superseded).label("pods")
-    sums = select(count, func.sum(rows.c.held_ns).label("held_ns"), *cell)
-    return sums.outerjoin_from(rows, resource_maps, holdings.its_size(rows)).group_by(*cell)
+    sums = select(*(func.sum(rows.c[name]).label(name) for name in ("pods", "held_ns")), *cell)
+    sums = sums.outerjoin_from(rows, resource_maps, holdings.its_size(rows))
+    return scope.reader.execute(sums.group_by(*cell)).all()

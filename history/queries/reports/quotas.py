@@ -16,8 +16,7 @@ from history.queries import units
 from history.queries.base import Result, Row, Window
 from history.queries.measures.budget import check_rows, check_sums
 from history.queries.measures.dimensions import Grouping, Scope, in_order, resolve_ids, words
-from history.queries.measures.held import held_by_moment
-from history.queries.measures.sweeps import Integers, size_ns, sweep
+from history.queries.measures.sweeps import Integers, size_ns, spans_in, sweep
 from history.queries.measures.timeline import Timeline
 from history.queries.parameters.totals import Quotas
 from history.queries.question import answers
@@ -174,10 +173,8 @@ class _Tree:
 
     def _measure(self) -> None:
         scope = self._scope
-        held, _ = scope.keyed(held_by_moment(scope.cluster, self._window))
-        for id, resource, levels in sweep(
-            scope.reader, scope.cluster, held, self._window, self._upward, self._is_wanted
-        ):
+        held, _ = scope.keyed(spans_in(scope, self._window, is_asked=False))
+        for id, resource, levels in sweep(scope, held, self._window, self._upward, self._is_wanted):
             self._watch(id, resource)
             pieces, window = self._pieces[id, resource], levels.window
             first = bisect_right(pieces, window.start_ns, key=attrgetter("until_ns"))

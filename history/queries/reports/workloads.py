@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 
-from sqlalchemy import func, select
+from sqlalchemy import Subquery, func, select, union_all
 from sqlalchemy.dialects.postgresql import array
 
 from history import times
 from history.db import runs
+from history.db.schema import DAY_NS, OPEN_NS, summed_runs
 from history.queries import units
 from history.queries.base import Result, Row, Window, gaps_touching
 from history.queries.comparing import window_before
@@ -18,6 +19,7 @@ from history.queries.measures.budget import check_rows, check_sums
 from history.queries.measures.dimensions import Grouping, Key, Scope, in_order, words
 from history.queries.measures.held import add_held
 from history.queries.measures.integrals import Sums
+from history.queries.measures.summarized import closed_days, described_rows, outside
 from history.queries.measures.timeline import period_of
 from history.queries.parameters.totals import Workloads
 from history.queries.question import answers
@@ -105,7 +107,8 @@ def _periods(frame: Frame, asked: Workloads) -> tuple[list[int], set[int]]:
 def _add_runs(
     scope: Scope, edges: Sequence[int], tallies: list[dict[Key, _Tally]], *, is_alone: bool
 ) -> None:
-    pods, keys = scope.keyed(runs.pods_of_runs(scope.cluster.id, edges[0], edges[-1]))
+    pods = _pods_of_runs(scope, Window(edges[0], edges[-1]))
+    keys = list(pods.c)[len(runs.COLUMNS) :]
     run = runs.runs(pods, keys, edges[0], edges[-1]).c
     # Medians do not add up, so several clusters each give all their durations.
     durations = (
@@ -123,6 +126,19 @@ def _add_runs(
         tally.failures += int(failures or 0)
         tally.runs_with_result += with_result
         tally.durations_ns += (ns for ns in durations_ns if ns is not None)
+
+
+def _pods_of_runs(scope: Scope, window: Window) -> Subquery:
+    """With `runs.COLUMNS`, and then the keys."""
+    since_ns, row = window.start_ns - runs.LOOK_BACK_NS, summed_runs.c
+    closed = closed_days(scope, window).within(since_ns + -since_ns % DAY_NS, OPEN_NS)
+    plain = runs.pods_of_runs(scope.cluster.id, window.start_ns, window.end_ns)
+    parts = [plain.where(outside(closed, since_ns))]
+    if not closed.empty:
+        began = (row.day_ns < window.end_ns, row.submitted_ns < window.end_ns)
+        parts.append(described_rows(scope, summed_runs, row.closed_day_ns >= closed.start_ns, *began))
+    keyed = map(scope.keyed, parts)
+    return union_all(*(select(*rows.c[runs.COLUMNS], *keys) for rows, keys in keyed)).subquery()
 
 
 def _figures(resource: str, tally: _Tally) -> Row:

@@ -45,7 +45,7 @@ BEGIN
         RETURN;
     END IF;
 
-    -- The index of names that the next revision makes on `pods` takes these over.
+    -- The indexes that the next revision makes on `pods` take these over.
     SELECT relname, count(*) OVER () - 1 INTO name, remaining
     FROM pg_inherits JOIN pg_class ON pg_class.oid = inhrelid
     WHERE inhparent = 'history_store.pods'::regclass AND to_regclass(format('history_store.%s_name_idx', relname)) IS NULL
@@ -53,6 +53,9 @@ BEGIN
     IF FOUND THEN
         EXECUTE format(
             'CREATE INDEX %I ON history_store.%I USING hash (coalesce(pod_name, told_name))', name || '_name_idx', name
+        );
+        EXECUTE format(
+            'CREATE INDEX %I ON history_store.%I (cluster_id, closed_ns) WHERE waits IS NOT NULL', name || '_waits_idx', name
         );
         IF name <> 'pods_open' THEN
             EXECUTE format(

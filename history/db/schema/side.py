@@ -1,0 +1,139 @@
+"""What is derived from the side streams."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Index,
+    Integer,
+    Text,
+    text,
+)
+from sqlalchemy.dialects.postgresql import ARRAY
+
+from history.db.schema.base import Json, Ulid, cluster_table, name_index, required
+
+#: What a pod really used over a span that has samples throughout, and lies in one hour. A null is not
+#: measured in this span. `history.db.measured` says which pod it is of.
+measured_use = cluster_table(
+    "measured_use",
+    ("hour_ns", "number"),
+    required("number", Integer),
+    required("hour_ns", BigInteger),
+    required("from_ns", BigInteger),
+    required("until_ns", BigInteger),
+    Column("cpu_ms", BigInteger),
+    Column("memory_mean", BigInteger),
+    Column("memory_peak", BigInteger),
+    Column("gpu_ms", BigInteger),
+    Column("uid", Text),
+    required("namespace", Text),
+    required("pod_name", Text),
+    Index(None, "cluster_id", "uid"),
+    split_by="hour_ns",
+)
+
+# Derived from the Kubernetes stream. Its times are Kubernetes's, and mostly whole seconds.
+
+#: Every pod that Kubernetes told of. It describes the rows of `pods` whose `key` is its `uid`.
+kubernetes_pods = cluster_table(
+    "kubernetes_pods",
+    ("uid",),
+    required("restarts", Integer),
+    required("template_id", BigInteger),
+    required("first_version", BigInteger),  # of the states that gave its template, and its outcome
+    required("last_version", BigInteger),
+    required("last_ns", BigInteger),  # none of its facts has a later time
+    Column("created_ns", BigInteger),
+    Column("scheduled_ns", BigInteger),
+    Column("started_ns", BigInteger),
+    Column("finished_ns", BigInteger),
+    Column("deletion_ns", BigInteger),
+    Column("gone_ns", BigInteger),  # a list lacked it by then, and its last state is not known
+    Column("exit_code", Integer),
+    required("seen_pending", Boolean),  # so its first labels are surely those that it started with
+    required("deleted", Boolean),  # not always known of a pod that had finished
+    required("uid", Text),
+    required("name", Text),
+    Column("node", Text),
+    Column("phase", Text),
+    Column("reason", Text),
+    Column("start_problem", Text),
+    Column("restart_reason", Text),
+    Column("disruption", Text),
+    Column("memory_limit", Text),
+    Column("numbers", Text),  # the values of its template's `numbering_tags`, with commas between
+    Column("later_labels", Json),  # the last ones, where they differ from the first
+    name_index("name", fillfactor=100),
+    Index(None, "cluster_id", "template_id"),
+    Index(None, "cluster_id", "created_ns"),
+    Index(None, "finished_ns", postgresql_using="brin", postgresql_with={"autosummarize": "on"}),
+)
+
+#: What pods had in common when they were first seen. The id is a hash of the content.
+pod_templates = cluster_table(
+    "pod_templates",
+    ("template_id",),
+    required("template_id", BigInteger),
+    Column("gang_id", BigInteger),  # a hash of the namespace and application, for a task group's pods
+    required("placeholder", Boolean),
+    required("driver", Boolean),
+    Column("namespace", Text),
+    Column("creator", Text),
+    Column("scheduler", Text),
+    Column("application", Text),
+    Column("owner_kind", Text),
+    Column("owner_name", Text),
+    Column("owner_uid", Text),
+    Column("workload", Text),  # as far as the pod alone tells it
+    required("images", ARRAY(Text)),
+    required("numbering_tags", ARRAY(Text)),  # the keys of the tags that differ among its pods
+    required("tags", Json),  # its other labels and namespace, as the scheduler would tag them
+    Column("gang_tags", Json),  # for placeholders: what the gang's real pods agree on
+    Column("gang_workload", Text),
+    name_index("owner_uid"),
+    Index(None, "cluster_id", "gang_id", postgresql_where=text("gang_id IS NOT NULL")),
+)
+
+#: Jobs, ReplicaSets and the like.
+kubernetes_owners = cluster_table(
+    "kubernetes_owners",
+    ("uid",),
+    required("gone", Boolean),
+    required("version", BigInteger),
+    required("last_ns", BigInteger),
+    required("uid", Text),
+    Column("workload", Text),  # where it knows better than its pods
+    Column("outcome", Text),
+)
+
+#: Each logged state of a node or namespace.
+label_versions = cluster_table(
+    "label_versions",
+    ("kind", "name", "created_ns", "version", "changed_ns"),
+    required("kind", Text),
+    required("name", Text),
+    required("created_ns", BigInteger),
+    required("version", BigInteger),
+    required("changed_ns", BigInteger),
+    Column("seen_ns", BigInteger),
+    required("labels", Json),
+)
+
+namespaces = cluster_table(
+    "namespaces",
+    ("name",),
+    required("name", Text),
+    required("label_times", ARRAY(BigInteger)),  # rising: from when each of the maps holds
+    required("label_maps", Json),
+)
+
+#: What an application's pods told of it, kept by `prune` when they go. This cannot be made again.
+pruned_outcomes = cluster_table(
+    "pruned_outcomes",
+    ("id",),
+    required("id", Ulid),
+    Column("result", Text),
+    Column("workload", Text),
+    Column("namespace", Text),
+)
