@@ -14,3 +14,5 @@ def tune_collector() -> None:
 def tune_for_bulk() -> None:
     # The writing thread needs the interpreter between any two statements, and would wait 5 ms each time.
     sys.setswitchinterval(0.001)
+    # Once it has freed a block of this size, glibc reuses the memory of smaller ones, and maps none anew.
+    bytes(16 * 2**20)

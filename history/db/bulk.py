@@ -30,7 +30,7 @@ from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 
 from history.db import time_partitions
 from history.db.schema import SCHEMA
-from history.db.time_partitions import Span, week_of
+from history.db.time_partitions import Span, weeks_of
 
 _COPY_TYPES = (
     (BigInteger, "int8"),
@@ -102,9 +102,7 @@ def encode(cursor: Cursor[Any], table: Table, rows: Sequence[Sequence[Any]]) -> 
 def _weeks(table: Table, rows: Sequence[Sequence[Any]]) -> set[int]:
     if not table.info["split_by"]:
         return set()
-    times = list(map(itemgetter(table.columns.keys().index(table.info["split_by"])), rows))
-    weeks = {week_of(min(times)), week_of(max(times))}
-    return weeks if len(weeks) == 1 else set(map(week_of, times))
+    return weeks_of(list(map(itemgetter(table.columns.keys().index(table.info["split_by"])), rows)))
 
 
 def send(connection: Connection, load: Load) -> set[Span]:

@@ -5,7 +5,7 @@ the amount of history and not the calendar.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -58,6 +58,11 @@ OPEN = Span(OPEN_NS, 1)
 
 def week_of(at_ns: int) -> int:
     return at_ns if at_ns == OPEN_NS else at_ns - (at_ns - _FIRST_MONDAY_NS) % WEEK_NS
+
+
+def weeks_of(times_ns: Sequence[int]) -> set[int]:
+    ends = {week_of(min(times_ns)), week_of(max(times_ns))}
+    return ends if len(ends) == 1 else set(map(week_of, times_ns))
 
 
 def ensure(connection: Connection, table: Table, times_ns: Iterable[int]) -> set[Span]:

@@ -20,7 +20,7 @@ from history.sources.files.inputs import Inputs, OnProgress, open_inputs
 from history.times import format_time, to_datetime
 
 BATCH_FACTS = 20_000
-BATCH_BYTES = 24 * 2**20
+BATCH_BYTES = 12 * 2**20
 #: Dumps and dead letters take several times their size in memory.
 _BULKY = 4
 #: A summary lists this many dead letters. All of them are stored.

@@ -112,8 +112,9 @@ class Appender:
         connection, cluster_id = self.connection, self.cluster_id
         stream = streams.lock_stream(connection, cluster_id)
         struck = Struck(connection, cluster_id)
-        side_facts = [fact for fact in facts if isinstance(fact, _SIDE_FACTS)]
-        if side_facts:
+        kinds, side_facts = set(map(type, facts)), []
+        if any(issubclass(kind, _SIDE_FACTS) for kind in kinds):
+            side_facts = [fact for fact in facts if isinstance(fact, _SIDE_FACTS)]
             facts = [fact for fact in facts if not isinstance(fact, _SIDE_FACTS)]
         if cursor:
             facts, cursor = self._count_unreadable(facts, cursor)
@@ -122,7 +123,7 @@ class Appender:
         items: list[Item] = []
         unwritten: list[Item] = []
         opened = []
-        for part in _split(facts):
+        for part in _split(facts) if Resume in kinds else [facts]:
             self._write(stream, source, unwritten)  # the next part is compared with it
             if part and type(part[0]) is Resume:
                 stretch.resume(connection, stream, struck, part)
@@ -216,8 +217,7 @@ class Appender:
 
     def _prepare_weeks(self, entries: Sequence[PlainEntry]) -> None:
         """So that a projection seldom has to make one in the middle of a long transaction."""
-        days = {entry[0] // schema.DAY_NS for entry in entries}
-        new = {time_partitions.week_of(day * schema.DAY_NS) for day in days} - self._weeks
+        new = time_partitions.weeks_of([entry[0] for entry in entries]) - self._weeks
         for table in (schema.events, schema.pods) if new else ():
             time_partitions.ensure(self._connection, table, new)
         self._weeks |= new

@@ -29,8 +29,8 @@ class Packing(NamedTuple):
     merged_facts: int  # small blocks are merged when they have this many
 
 
-#: Reading one snapshot means unpacking its block, so blocks stay small.
-_SMALL = Packing(2000, 4 * 2**20, 1, 1000)
+#: Reading one snapshot means unpacking its block, so blocks stay small enough for a page.
+_SMALL = Packing(3000, 12 * 2**20, 1, 1000)
 #: The other streams have fewer bytes a second to pack, and whole states that repeat far apart.
 _DENSE = Packing(10_000, 8 * 2**20, 9, 9000)
 MAX_FACTS = max(_SMALL.facts, _DENSE.facts)
@@ -166,7 +166,7 @@ def pack(stream: str, entries: Sequence[PlainEntry], times: Sequence[int] | None
     for limit in (*breaks, len(entries)):
         while start < limit:
             end = min(limit, start + most_facts, bisect.bisect_left(offsets, offsets[start] + most_bytes))
-            corrected = {at: each for at, each in enumerate(corrections[start:end]) if each}
+            corrected = dict(itertools.compress(enumerate(corrections[start:end]), corrections[start:end]))
             marks = _Marks(bytes(kinds[start:end]), [orders[start], *steps[start + 1 : end]], corrected)
             yield Block(
                 positions[start],

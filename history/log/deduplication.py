@@ -3,6 +3,7 @@
 import bisect
 from collections import deque
 from collections.abc import Hashable, Iterator, Sequence
+from operator import itemgetter
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
@@ -45,7 +46,7 @@ class Deduplicator:
         self, connection: Connection, stream: Stream, struck: Struck, placed: Sequence[Placed]
     ) -> dict[int, Entry]:
         """The logged entry of each fact that has one, by the fact's index."""
-        low_ns = min(order_ns for order_ns, _, _ in placed) - SECOND
+        low_ns = min(map(itemgetter(0), placed)) - SECOND
         if low_ns > stream.newest_ns or not (near := self._blocks_near(connection, stream, low_ns, placed)):
             return {}
         self._matched = {at: ns for at, ns in self._matched.items() if ns >= low_ns - _PLACE_SLACK_NS}
@@ -68,10 +69,13 @@ class Deduplicator:
     ) -> list[int]:
         earliest = func.coalesce(blocks.c.earliest_ns, blocks.c.first_order_ns - _PLACE_SLACK_NS)
         latest = func.coalesce(blocks.c.latest_ns, blocks.c.last_order_ns)
-        times = sorted(stated_ns(fact) or 0 for _, fact, _ in placed)
         query = select(blocks.c.first_position, earliest, latest).where(
-            *stream.blocks, blocks.c.last_order_ns >= low_ns, earliest <= times[-1], self._others()
+            *stream.blocks, blocks.c.last_order_ns >= low_ns, self._others()
         )
+        if connection.execute(query.limit(1)).first() is None:
+            return []
+        times = sorted(stated_ns(fact) or 0 for _, fact, _ in placed)
+        query = query.where(earliest <= times[-1])
         return [
             position
             for position, earliest_ns, latest_ns in connection.execute(query)

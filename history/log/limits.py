@@ -27,6 +27,10 @@ MAX_UNKNOWN_KEYS = 100
 _SURELY_SHORT = MAX_NAME_BYTES // 4
 _QUEUE, _USERGROUP = int(EventType.QUEUE), int(EventType.USERGROUP)
 _CHARGES = frozenset((Detail.UG_USER_RESOURCE, Detail.UG_GROUP_RESOURCE))
+_WITH_PATH = frozenset((_QUEUE, _USERGROUP))
+#: The ids of sizes that a pod or node may have. Those are within every other limit too.
+_sound_sizes: set[int | None] = set()
+_MAX_SOUND_SIZES = 16384
 
 D = TypeVar("D", bound=Dao)
 
@@ -45,17 +49,18 @@ def event_violation(event: Event) -> str | None:
         return reason
     if len(event.unknowns) > MAX_UNKNOWN_KEYS:
         return f"it has {len(event.unknowns):,} unknown keys, and the limit is {MAX_UNKNOWN_KEYS}"
-    if event.type == _QUEUE and (reason := _bad_path(name)):
+    kind, resource_map = event.type, event.resource_map
+    has_path = kind in _WITH_PATH
+    if has_path and (reason := _bad_path(name if kind == _QUEUE else event.reference_id)):
         return reason
-    if event.type == _USERGROUP and (reason := _bad_path(event.reference_id)):
-        return reason
-    resources = event.resource_map.resources
-    if not resources:
+    if resource_map.id in _sound_sizes:
         return None
-    is_charge = event.type == _USERGROUP and event.detail in _CHARGES
-    is_quota = event.type in (_QUEUE, _USERGROUP) and not is_charge
     # A pod that shrinks is charged a negative difference.
-    return _bad_amounts(tuple(resources.items()), is_quota, is_charge)
+    is_charge = kind == _USERGROUP and event.detail in _CHARGES
+    reason = _bad_amounts(tuple(resource_map.resources.items()), has_path and not is_charge, is_charge)
+    if not (reason or has_path) and len(_sound_sizes) < _MAX_SOUND_SIZES:
+        _sound_sizes.add(resource_map.id)
+    return reason
 
 
 def size_violation(resources: Mapping[str, int] | None, *, is_quota: bool = False) -> str | None:
@@ -174,7 +179,7 @@ def _long_name(names: Iterable[str]) -> str | None:
 def _bad_path(path: str) -> str | None:
     if (depth := path.count(".") + 1) > MAX_QUEUE_DEPTH:
         return f"the queue {path[:40]!r}… is {depth:,} levels deep, and the limit is {MAX_QUEUE_DEPTH}"
-    return _long_name((path,))
+    return _long_name((path,)) if len(path) > _SURELY_SHORT else None
 
 
 @lru_cache(maxsize=4096)

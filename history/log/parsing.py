@@ -65,8 +65,9 @@ def parse_event(line: bytes, *, bounded: bool = False) -> Event:
         wire.message,
         _read_resource_map(bytes(wire.resource)),
         line,
-        unknowns=unknowns,
     )
+    if unknowns:
+        event.unknowns = unknowns
     if wire.state:
         _attach_snapshot(event, wire.state)
     return event

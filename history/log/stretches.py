@@ -1,6 +1,7 @@
 """One source on its way into the scheduler's stream: its facts placed, compared and numbered."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -22,6 +23,7 @@ from history.log.timeline import Item
 from history.times import MINUTE
 
 LATE_HISTORY, CORRECTED_TIME = "late history", "corrected time"
+_place = itemgetter(0)
 
 
 class Sifted(NamedTuple):
@@ -123,7 +125,7 @@ class Stretch:
         ]
         reached_ns = self._segment.last_ns if self._segment else 0
         opened = self._extend_segment(placed, stored, stream.next_position)
-        low_ns, high_ns = min(each[0] for each in placed), max(each[0] for each in placed)
+        low_ns, high_ns = min(map(_place, placed)), max(map(_place, placed))
         newest_ns, stream.next_position = stream.newest_ns, stream.next_position + len(items)
         if min(low_ns, reached_ns or low_ns) <= newest_ns + MINUTE and (stored or not self._is_live):
             revisions += self._compare(

@@ -19,6 +19,7 @@ _LOOK_SECONDS = 1.0
 _MAX_WAITING_BYTES = 48 * 2**20
 _BYTES_A_FACT = 600
 _FINISH_SECONDS = 3
+_WITH_LINES = (Event, Observation)
 
 
 class BackgroundProjector:
@@ -43,11 +44,8 @@ class BackgroundProjector:
             return self._times[0][1] if self._times else None
 
     def take(self, appended: Appended) -> None:
-        size = sum(
-            len(fact.line) + _BYTES_A_FACT
-            for _, _, fact, _ in appended.items
-            if isinstance(fact, Event | Observation)
-        )
+        lines = [fact.line for _, _, fact, _ in appended.items if isinstance(fact, _WITH_LINES)]
+        size = sum(map(len, lines)) + len(lines) * _BYTES_A_FACT
         with self._changed:
             if self._waiting_bytes + size > _MAX_WAITING_BYTES:
                 self._waiting, self._waiting_bytes = [], 0

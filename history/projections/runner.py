@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from itertools import pairwise
+from operator import itemgetter
 from typing import Self
 
 from sqlalchemy import Connection, Engine
@@ -32,6 +33,8 @@ from history.projections.scheduler.stored_rows import StoredRows
 from history.projections.tables import SIDE_PROJECTIONS
 
 _WAIT_SECONDS = 60
+#: After this many at once, more are likely to follow, and are written with them.
+_BULK_FACTS = 1000
 #: How often a server sums up days. A Job that ends after a week undoes that week's summaries, and many may.
 SUMMARIZE_SECONDS = 900
 
@@ -106,7 +109,7 @@ class Projector:
         if not appends:
             return True
         items = [item for each in appends for item in each.items]
-        orders = [self._progress.head_ns, *(item[0] for item in items)]
+        orders = [self._progress.head_ns, *map(itemgetter(0), items)]
         is_unbroken = all(first.next_position == second.first_position for first, second in pairwise(appends))
         if (
             self.is_outdated
@@ -115,7 +118,10 @@ class Projector:
             or orders != sorted(orders)
         ):
             return False
-        self._loaded().fold(items, self.position, appends[-1].committed.result)
+        advancing = self._loaded()
+        advancing.fold(items, appends[-1].committed.result)
+        if len(items) < _BULK_FACTS:
+            advancing.write_rest()
         self.position = appends[-1].next_position
         return True
 
@@ -168,10 +174,10 @@ class Projector:
                 self.has_refolded = True
             elif earliest:
                 items = timeline.arrived_since(self.position, earliest.order_ns)
-                self._loaded().fold(items, self.position, self._check_stop)
+                self._loaded().fold(items, self._check_stop)
                 self.position = timeline.stream.next_position
             self._take_side_streams(timeline)
-        self._connection.commit()
+        self.connection.commit()
         return True
 
     def take_side_streams(self) -> None:
@@ -262,7 +268,9 @@ class Projector:
         connection.commit()
 
     def _loaded(self) -> Advancing:
-        self._advancing = self._advancing or Advancing(self._connection, self.cluster_id, self._progress)
+        self._advancing = self._advancing or Advancing(
+            self._connection, self.cluster_id, self._progress, self.position
+        )
         return self._advancing
 
     def _forget_fold(self) -> None:

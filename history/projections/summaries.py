@@ -19,18 +19,17 @@ _PODS_AT_ONCE = 5000
 Keys = dict[tuple[str | None, ...], int]
 
 
-def due_until(rolled_until_ns: int) -> int:
-    return max(rolled_until_ns - _SETTLING_NS, 0) // DAY_NS * DAY_NS
-
-
 def is_due(connection: Connection, cluster_id: int, progress: Progress) -> bool:
-    return _next_day(connection, cluster_id, progress) < due_until(progress.rolled_until_ns)
+    until_ns = _due_until(progress)
+    return (progress.first_ns or until_ns) < until_ns and _next_day(
+        connection, cluster_id, progress
+    ) < until_ns
 
 
 def advance(connection: Connection, cluster_id: int, progress: Progress) -> None:
     """Summarize the next day, which must be due, or several if they have few pods."""
     start_ns = _next_day(connection, cluster_id, progress)
-    end_ns = _stretch_end(connection, cluster_id, start_ns, due_until(progress.rolled_until_ns))
+    end_ns = _stretch_end(connection, cluster_id, start_ns, _due_until(progress))
     keys: Keys = {}
     for table, rows in _rows(connection, cluster_id, start_ns, end_ns, keys):
         bulk.copy(connection, table, rows)
@@ -92,6 +91,10 @@ def differing_tables(connection: Connection, cluster_id: int, pods_from_ns: int)
             found.add(summary_keys.name)
         start_ns = end_ns
     return found
+
+
+def _due_until(progress: Progress) -> int:
+    return max(progress.rolled_until_ns - _SETTLING_NS, 0) // DAY_NS * DAY_NS
 
 
 def _next_day(connection: Connection, cluster_id: int, progress: Progress) -> int:

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Mapping
 from urllib.parse import quote
 
+import httpcore
 import httpx
 
 from history.errors import BadInputError, UnavailableError
@@ -16,6 +17,9 @@ from history.sources.scheduler.target import Target
 #: A whole answer may take this many times the time-out, which is for each step of it.
 _STEPS = 12
 _MAX_MESSAGE = 200
+
+# By default it reads 64 KiB at a time, and then waits for its turn at the interpreter.
+httpcore.HTTP11Connection.READ_NUM_BYTES = 2**20
 
 
 class HttpError(UnavailableError):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
+from operator import itemgetter
 
 from sqlalchemy import Connection
 
@@ -14,17 +14,18 @@ from history.projections.progress import Progress, save_progress
 from history.projections.scheduler import fold_checkpoints
 from history.projections.scheduler.folding import Folded, Folding
 from history.projections.scheduler.loading import load_live
-from history.projections.scheduler.rows import fold_of
+from history.projections.scheduler.rows import POD_COLUMNS, fold_of
 from history.projections.scheduler.saving import Store, read_unknowns
 
 #: Statistics are taken when this many events, and half of all, have come since they last were.
 _ANALYZE_EVENTS = 20_000
+_pod_key = itemgetter(*map(POD_COLUMNS.index, ("closed_ns", "pod_id", "part")))
 
 
 class Advancing:
     """It has the connection to itself until `wait` returns. After any exception it is spent."""
 
-    def __init__(self, connection: Connection, cluster_id: int, progress: Progress) -> None:
+    def __init__(self, connection: Connection, cluster_id: int, progress: Progress, position: int) -> None:
         live = load_live(connection, cluster_id, progress)
         fold = fold_of(progress.cluster_state, live)
         self._folding = Folding(cluster_id, fold, progress, read_unknowns(connection, cluster_id))
@@ -34,30 +35,43 @@ class Advancing:
         # Postgres stores one batch while the next is read and folded.
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="project")
         self._writing: Future[None] | None = None
+        self._before_write: Callable[[], None] = lambda: None
+        # As of the last batch that was handed to the thread.
+        self._position, self._last_position, self._observed_ns = position, -1, progress.observed_ns
 
     def close(self) -> None:
         self._thread.shutdown()
 
     def wait(self) -> None:
+        """Until all that has been folded is written."""
+        self.write_rest()
         if self._writing:
             self._writing.result()
 
-    def fold(self, items: Iterable[Item], position: int, before_write: Callable[[], None]) -> None:
-        """The items are all those from this position on, in the fold's order."""
-        observed_ns, last_position = self._folding.progress.observed_ns, -1
-        for folded in self._folding.batches(items):
-            position, last_position = position + folded.facts, max(last_position, folded.last_position)
-            # Two threads that both compute slow each other down, so the writing one should only wait.
-            events = bulk.encode(self._encoder, schema.events, folded.events.rows)
-            pods = bulk.encode(self._encoder, schema.pods, folded.rows.pods)
-            self.wait()
-            before_write()
-            # A position stands for all before it, so a batch that has passed over some cannot commit yet.
-            reached = position if position == last_position + 1 else None
-            self._writing = self._thread.submit(
-                partial(self._write, folded, events, pods, observed_ns, reached)
-            )
-            observed_ns = folded.progress.observed_ns
+    def fold(self, items: Iterable[Item], before_write: Callable[[], None]) -> None:
+        """The items are all the next ones, in the fold's order. The last of them may wait for more."""
+        self._before_write = before_write
+        for folded in self._folding.full_batches(items):
+            self._hand_over(folded)
+
+    def write_rest(self) -> None:
+        for folded in self._folding.rest():
+            self._hand_over(folded)
+
+    def _hand_over(self, folded: Folded) -> None:
+        self._position += folded.facts
+        self._last_position = max(self._last_position, folded.last_position)
+        # Two threads that both compute slow each other down, so the writing one should only wait.
+        events = bulk.encode(self._encoder, schema.events, folded.events.rows)
+        # In order, they fill the pages of their indexes.
+        pods = bulk.encode(self._encoder, schema.pods, sorted(folded.rows.pods, key=_pod_key))
+        if self._writing:
+            self._writing.result()
+        self._before_write()
+        # A position stands for all before it, so a batch that has passed over some cannot commit yet.
+        reached = self._position if self._position == self._last_position + 1 else None
+        self._writing = self._thread.submit(self._write, folded, events, pods, self._observed_ns, reached)
+        self._observed_ns = folded.progress.observed_ns
 
     def _write(
         self,

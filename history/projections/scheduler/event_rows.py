@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import lru_cache
 from typing import Any
 
 from history.db.schema import DAY_NS, event_kinds, event_objects
@@ -10,7 +11,15 @@ from history.log.text import digest
 
 #: Exactly as Postgres writes one, so that the text comes back the same.
 _is_uuid = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}").fullmatch
+_key_of = lru_cache(maxsize=16384)(digest)
 _POSITION, _TIME, _OBJECT = 1, 2, 3
+
+
+@lru_cache(maxsize=16384)
+def _stored_as(reference: str) -> tuple[bytes | None, str | None]:
+    if _is_uuid(reference):
+        return bytes.fromhex(reference.replace("-", "")), None
+    return None, reference or None
 
 
 class EventRows:
@@ -21,23 +30,17 @@ class EventRows:
         self._objects: dict[tuple[int, str | None, str], int] = {}
         self._kinds: dict[tuple[int, int, int, int | None], int] = {}
         self._resources: dict[int | None, dict[str, int]] = {}
-        self._uuids: dict[str, bytes | None] = {}
 
     def add(self, event: Event, position: int, subject_id: str | None) -> None:
         at_ns, reference = event.timestamp_ns, event.reference_id
         about = (at_ns // DAY_NS, subject_id, event.object_id)
         if (object_key := self._objects.get(about)) is None:
-            object_key = self._objects[about] = digest(about)
+            object_key = self._objects[about] = _key_of(about)
         kind = (event.type, event.change, event.detail, event.resource_map.id)
         if (kind_key := self._kinds.get(kind)) is None:
-            kind_key = self._kinds[kind] = digest(kind)
+            kind_key = self._kinds[kind] = _key_of(kind)
             self._resources[event.resource_map.id] = event.resource_map.resources
-        try:
-            uuid = self._uuids[reference]
-        except KeyError:
-            uuid = bytes.fromhex(reference.replace("-", "")) if _is_uuid(reference) else None
-            self._uuids[reference] = uuid
-        text = None if uuid else reference or None
+        uuid, text = _stored_as(reference)
         self.rows.append(
             (self._cluster_id, position, at_ns, object_key, kind_key, uuid, text, event.message or None)
         )

@@ -31,7 +31,7 @@ class Checkpoint(msgspec.Struct):
             "order_ns": self.key[0],
             "position": self.key[1],
             "horizon_ns": self.cluster_state["horizon_ns"],
-            "content": zstandard.compress(msgspec.json.encode(self), 1),
+            "content": zstandard.compress(msgspec.json.encode(self), 6),
         }
 
 

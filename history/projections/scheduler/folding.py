@@ -39,17 +39,47 @@ class Folding:
         """It keeps `progress` up to date. Checkpoints are made only if the `unknowns` so far are given."""
         self.cluster_id, self.fold, self.progress = cluster_id, fold, progress
         self._unknowns = None if unknowns is None else Counter(unknowns)
+        self._begin_batch()
+
+    def _begin_batch(self) -> None:
+        self._batch, self._checkpoints = Batch(self.cluster_id), list[dict[str, Any]]()
+        self._facts, self._last_position = 0, -1
 
     def batches(self, items: Iterable[Item]) -> Iterator[Folded]:
-        remaining = iter(items)
-        while (folded := self._fold_some(remaining)).facts:
-            yield folded
+        yield from self.full_batches(items)
+        yield from self.rest()
 
-    def _fold_some(self, items: Iterator[Item]) -> Folded:
-        fold, progress, batch = self.fold, self.progress, Batch(self.cluster_id)
+    def full_batches(self, items: Iterable[Item]) -> Iterator[Folded]:
+        """What is left over joins the next items. A row that changes in both is then written once."""
+        remaining = iter(items)
+        while self._fill_batch(remaining):
+            yield from self.rest()
+
+    def rest(self) -> Iterator[Folded]:
+        if not self._facts:
+            return
+        fold, progress, batch = self.fold, self.progress, self._batch
+        progress.event_count += len(batch.events.rows)
+        progress.note(fold.cluster)
+        batch.unknowns += fold.take_unknowns()
+        if self._unknowns is not None:
+            self._unknowns += batch.unknowns
+        folded = Folded(
+            batch.events,
+            batch.rows(fold),
+            self._checkpoints,
+            copy(progress),
+            self._facts,
+            self._last_position,
+        )
+        self._begin_batch()
+        yield folded
+
+    def _fill_batch(self, items: Iterator[Item]) -> bool:
+        """Returns whether it is full."""
+        fold, progress, batch = self.fold, self.progress, self._batch
         add_event, apply_event = batch.events.add, fold.apply_event
-        checkpoints = []
-        facts, last_position, head_ns = 0, -1, progress.head_ns
+        facts, last_position, head_ns = self._facts, self._last_position, progress.head_ns
         work, look_at = progress.work_since_checkpoint, fold_checkpoints.LEAST_FACTS
         for order_ns, position, fact, correction in items:
             if type(fact) is Event and correction is None:
@@ -66,18 +96,15 @@ class Folding:
                 work, head_ns = work + 1, order_ns
                 if work >= look_at and self._unknowns is not None:
                     if work >= fold.live_count * fold_checkpoints.FACTS_A_RECORD and not fold.may_merge():
-                        checkpoints.append(self._checkpoint((order_ns, position), batch).row(self.cluster_id))
+                        checkpoint = self._checkpoint((order_ns, position), batch)
+                        self._checkpoints.append(checkpoint.row(self.cluster_id))
                         work = 0
                     look_at = work + fold_checkpoints.LEAST_FACTS
             if facts >= _BATCH_FACTS:
                 break
         progress.head_ns, progress.work_since_checkpoint = head_ns, work
-        progress.event_count += len(batch.events.rows)
-        progress.note(fold.cluster)
-        batch.unknowns += fold.take_unknowns()
-        if self._unknowns is not None:
-            self._unknowns += batch.unknowns
-        return Folded(batch.events, batch.rows(fold), checkpoints, copy(progress), facts, last_position)
+        self._facts, self._last_position = facts, last_position
+        return facts >= _BATCH_FACTS
 
     def _checkpoint(self, key: Key, batch: Batch) -> Checkpoint:
         live = StoredRows.of(copy_of(self.fold.live_records(), self.cluster_id))

@@ -6,6 +6,7 @@ Run as a module, this is that process. `multiprocessing.Process` would run the c
 import fcntl
 import gc
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -13,9 +14,8 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from enum import IntEnum
-from multiprocessing.connection import Connection
 from queue import SimpleQueue
-from typing import Any
+from typing import IO, Any
 
 import msgspec
 
@@ -29,7 +29,7 @@ from history.sources.files.source import Item, Source
 
 _MESSAGE_EVENTS = 1000
 _MESSAGE_BYTES = 2**19
-#: About one batch of the importer's.
+#: About two batches of the importer's.
 _MESSAGES_AHEAD = 48
 
 
@@ -48,21 +48,19 @@ def parsing_in_worker(sources: Sequence[Source], on_read: Callable[[int], None])
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         try:
             assert process.stdin and process.stdout
-            with Connection(os.dup(process.stdin.fileno()), readable=False) as requests:
-                requests.send(sources)
-            with Connection(os.dup(process.stdout.fileno()), writable=False) as pipe:
-                yield _receive(pipe, on_read)
+            with process.stdin as requests:
+                pickle.dump(sources, requests)
+            yield _receive(process.stdout, on_read)
         finally:
             process.kill()
 
 
-def _receive(pipe: Connection, on_read: Callable[[int], None]) -> Iterator[Item]:
+def _receive(pipe: IO[bytes], on_read: Callable[[int], None]) -> Iterator[Item]:
     reported = 0
     while True:
         try:
-            kind, done, sent = pipe.recv()
-            body: Any = pipe.recv_bytes() if kind <= _Kind.OBSERVATION else sent
-        except (EOFError, OSError):
+            kind, done, body = pickle.load(pipe)
+        except (EOFError, OSError, pickle.UnpicklingError):
             raise UnavailableError(
                 "the process that reads the files ended early: import them again to go on"
             ) from None
@@ -139,15 +137,12 @@ def _send(messages: "SimpleQueue[tuple[int, int, Any]]", room: threading.Semapho
     if sys.platform == "linux":
         with suppress(OSError):  # a small pipe is only slower
             fcntl.fcntl(1, fcntl.F_SETPIPE_SZ, 2 * _MESSAGE_BYTES)
-    pipe = Connection(1, readable=False)
+    pipe = sys.stdout.buffer
     try:
         while True:
             kind, done, body = messages.get()
-            if kind <= _Kind.OBSERVATION:  # pickling these would copy them twice more
-                pipe.send((kind, done, None))
-                pipe.send_bytes(body)
-            else:
-                pipe.send((kind, done, body))
+            pickle.dump((kind, done, body), pipe, pickle.HIGHEST_PROTOCOL)
+            pipe.flush()
             room.release(_weight(body))
             if kind >= _Kind.ERROR:
                 break
@@ -179,7 +174,7 @@ def _main() -> None:
             room.acquire()
         messages.put((int(kind), done, body))  # here the enum is `__main__`'s, which the importer lacks
 
-    sources: list[Source] = Connection(0, writable=False).recv()
+    sources: list[Source] = pickle.load(sys.stdin.buffer)
     for source in sources:
         source.on_read = on_read
     try:

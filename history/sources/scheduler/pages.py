@@ -2,7 +2,8 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import msgspec
@@ -14,6 +15,8 @@ from history.sources.scheduler.client import SchedulerClient, SchedulerError
 #: scheduler write a huge surplus, so with much smaller pages a reader that fell behind never catches up.
 MAX_PAGE_BYTES = 32 * 2**20
 _SLICE_BYTES = 2**19
+#: Only a buffer that has wrapped sends more than was asked for.
+_NOT_WRAPPED = re.compile(rb'{"InstanceUUID":"[\w-]*","LowestID":0,')
 
 # These pieces are one element of the array, and so have an id, although they are no event.
 _WHOLE_ELEMENT = ("too long", "not an event")
@@ -64,8 +67,11 @@ def read_page(client: SchedulerClient, start: int, count: int, asked_at: float) 
     chunks = client.stream("ws", "v1", "events", "batch", query={"start": start, "count": count})
     try:
         with contextlib.closing(chunks):
-            ended = False
-            for piece in _pieces(chunks, count):
+            ended, answer = False, _read(chunks, count)
+            if isinstance(answer, _Whole):
+                head, records = _checked(answer), _lines(answer.records or (), count)
+                answer = iter(())
+            for piece in answer:
                 if ended:
                     break
                 if piece.kind in (Kind.PAGE, Kind.PAGE_END, Kind.VALUE):
@@ -73,7 +79,7 @@ def read_page(client: SchedulerClient, start: int, count: int, asked_at: float) 
                 elif piece.kind is Kind.BROKEN and not piece.problem.startswith(_WHOLE_ELEMENT):
                     raise SchedulerError(f"{client.target.url} answered with broken or half-written JSON")
                 elif len(records) < count and size < MAX_PAGE_BYTES:
-                    records.append(one_line(piece.data) if b"\n" in piece.data else piece.data)
+                    records += _lines([piece.data], 1)
                     size += len(piece.data)
                 elif head:
                     break
@@ -88,30 +94,39 @@ def read_page(client: SchedulerClient, start: int, count: int, asked_at: float) 
     return Page(head.instance, head.lowest, head.highest, start, asked_at, records, fault)
 
 
-def _pieces(chunks: Iterator[bytes], count: int) -> Iterator[Piece]:
+def _read(chunks: Iterator[bytes], count: int) -> _Whole | Iterator[Piece]:
     """A sound page is decoded at once, which is several times quicker than splitting it."""
-    body, seams, rest = bytearray(), 0, None
+    parts: list[bytes] = []
+    size = seams = 0
     try:
         for chunk in chunks:
-            body += chunk
-            seams += chunk.count(SEAM)
-            if seams >= count or len(body) >= MAX_PAGE_BYTES:
-                rest = _close_at_last_seam(body)
+            parts.append(chunk)
+            size += len(chunk)
+            seams += 0 if _NOT_WRAPPED.match(parts[0]) else chunk.count(SEAM)
+            if is_cut := seams >= count or size >= MAX_PAGE_BYTES:
                 break
-    except SchedulerError:
-        yield from JsonSplitter().feed(bytes(body))
-        raise
+        else:
+            is_cut = False
+    except SchedulerError as error:
+        return _until_error(b"".join(parts), error)
+    body = bytearray().join(parts)
+    del parts
+    rest = _close_at_last_seam(body) if is_cut else None
     try:
-        whole = _whole.decode(body)
+        return _whole.decode(body)
     except (ValueError, RecursionError):
         if rest:
             body[-2:] = rest
-        yield from split(itertools.chain(_drain(body), chunks))
-        return
-    records, whole.records = whole.records or [], None
-    yield Piece(Kind.PAGE, msgspec.json.encode(whole), 1)
-    for record in records:
-        yield Piece(Kind.ELEMENT, bytes(record), 1)
+        return split(itertools.chain(_drain(body), chunks))
+
+
+def _until_error(body: bytes, error: SchedulerError) -> Iterator[Piece]:
+    yield from JsonSplitter().feed(body)
+    raise error
+
+
+def _lines(records: Sequence[msgspec.Raw | bytes], count: int) -> list[bytes]:
+    return [one_line(line) if b"\n" in line else line for line in map(bytes, records[:count])]
 
 
 def _close_at_last_seam(body: bytearray) -> bytearray | None:
@@ -131,8 +146,11 @@ def _drain(body: bytearray) -> Iterator[bytes]:
 
 def _read_head(piece: Piece) -> _Head | None:
     try:
-        head = msgspec.json.decode(piece.data, type=_Head)
+        return _checked(msgspec.json.decode(piece.data, type=_Head))
     except (ValueError, RecursionError):
         return None
+
+
+def _checked(head: _Head) -> _Head | None:
     sound = head.instance.isprintable() and 0 < len(head.instance) < 200
     return head if sound and 0 <= head.lowest <= head.highest < 2**62 else None

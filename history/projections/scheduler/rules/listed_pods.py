@@ -1,8 +1,11 @@
 """The pods that an application's DAO lists, held against the ones that the events told of."""
 
+from collections import Counter
+from operator import attrgetter
+
 from history.log.daos import AppDao, PodDao
 from history.log.facts import Event
-from history.log.resources import resource_map_of
+from history.log.resources import ResourceMap, resource_map_of
 from history.projections.scheduler.rules import applications, guessed_keys, labels, nodes, pods, snapshots
 from history.projections.scheduler.rules.records import POD, Application, Node, Pod
 from history.projections.scheduler.rules.state import State
@@ -80,17 +83,24 @@ def observe_listed(state: State, app: Application, dao: PodDao, at_ns: int, *, r
     return pod
 
 
+def _total(sizes: list[ResourceMap]) -> dict[str, int]:
+    """An application's pods have few sizes between them."""
+    ids = list(map(attrgetter("id"), sizes))
+    by_id, total = dict(zip(ids, sizes, strict=True)), dict[str, int]()
+    for id, count in Counter(ids).items():
+        for name, amount in by_id[id].amounts.items():
+            total[name] = total.get(name, 0) + amount * count
+    return total
+
+
 def check_snapshot(state: State, app: Application, event: Event, *, must_read: bool = False) -> Application:
     """Follow a fork's snapshot. Its list of pods is read only if its total is not the one expected."""
     assert event.snapshot_header is not None
     at_ns = event.timestamp_ns
-    used: dict[str, int] = {}
-    for pod in state.open_pods.get(app.id, {}).values():
-        if pod.start_ns is not None and not pod.unannounced:
-            must_read = must_read or pod.node_in_doubt
-            if pod.kind == POD:
-                for name, amount in pod.resource_map.amounts.items():
-                    used[name] = used.get(name, 0) + amount
+    open_pods = state.open_pods.get(app.id, {}).values()
+    running = [pod for pod in open_pods if pod.start_ns is not None and not pod.unannounced]
+    used = _total([pod.resource_map for pod in running if pod.kind == POD])
+    must_read = must_read or any(map(attrgetter("node_in_doubt"), running))
     must_read = must_read or (app.start_estimated and not app.snapshot_ns)
     if must_read or used != snapshots.used_amounts(bytes(event.snapshot_header.used_resource)):
         dao = snapshots.read(event, snapshots.APP)
