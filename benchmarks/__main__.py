@@ -15,6 +15,7 @@ from benchmarks import (
     reports,
     scale,
     steady,
+    upgrade,
     wide,
     years,
 )
@@ -54,6 +55,7 @@ def main() -> int:
     measures["kubernetes"] = kubernetes.measure
     measures["kubernetes-growth"] = kubernetes.measure_growth
     measures["late"] = late.measure
+    measures["upgrade"] = upgrade.measure
     measures["scale"] = lambda bench: scale.measure(bench, options.allocations)
     measures["bills"] = lambda bench: bills.measure(bench, options.allocations)
     measures["reports"] = lambda bench: reports.measure(bench, options.allocations)

@@ -1,4 +1,6 @@
-"""The planner's statistics. Until autovacuum comes by, it takes a freshly filled table for an empty one."""
+"""What autovacuum would do too late: the planner takes a freshly filled table for an empty one."""
+
+from typing import Any
 
 from sqlalchemy import Connection, text
 
@@ -24,3 +26,11 @@ def analyze_grown(connection: Connection) -> None:
     for _, pages, index in grown:
         if index and pages >= _LEAST_PAGES_TO_SUMMARIZE:
             connection.execute(text(f"SELECT brin_summarize_new_values('{index}')"))
+
+
+def vacuum(connection: Connection, *tables: str) -> None:
+    """Between transactions. It waits for no lock, and takes none that would hold up a reader."""
+    driver: Any = connection.connection.dbapi_connection
+    driver.autocommit = True
+    driver.execute(f"VACUUM (SKIP_LOCKED, TRUNCATE false) {', '.join(tables)}")
+    driver.autocommit = False

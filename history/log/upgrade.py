@@ -6,7 +6,7 @@ it is now kept. Appending goes on meanwhile.
 """
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from sqlalchemy import Connection
 
@@ -35,7 +35,10 @@ _OLD = blocks.c.source_id == NO_SOURCE
 
 
 def upgrade(
-    connection: Connection, stream: Stream, pruned_nodes: Iterable[ListedNode]
+    connection: Connection,
+    stream: Stream,
+    pruned_nodes: Iterable[ListedNode],
+    on_block: Callable[[int], None],
 ) -> PublishedIds | None:
     """Returns the ids that it had published. `pruned_nodes` are those of the lists that `prune` removed."""
     nodes, published = list(pruned_nodes), None
@@ -46,6 +49,7 @@ def upgrade(
                 nodes += fact.nodes
             elif isinstance(fact, PublishedIds):
                 published = fact
+        on_block(block.last_order_ns)
     segments.save_segments(connection, stream.cluster_id, _segments(connection, stream))
     stream = streams.lock_stream(connection, stream.cluster_id)
     stream.version = streams.VERSION

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import closing
+from functools import partial
 from itertools import pairwise
 from operator import itemgetter
 from typing import Self
@@ -16,6 +17,7 @@ from history.db.clusters import find_cluster
 from history.db.locks import ClusterBusyError, Lock
 from history.db.schema import HOUR_NS
 from history.db.statistics import analyze_grown
+from history.db.summaries import read_until
 from history.log import reading, upgrade
 from history.log.appending import Appended
 from history.log.retractions import Retraction
@@ -26,9 +28,9 @@ from history.log.timeline import Timeline
 from history.projections import checkpoints, regrouping, side, summaries, totals
 from history.projections.positions import VERSIONS, read_position, save_position
 from history.projections.progress import load_progress, save_progress
-from history.projections.scheduler import published_ids
+from history.projections.scheduler import in_place, published_ids
 from history.projections.scheduler.advancing import Advancing
-from history.projections.scheduler.refolding import Refolding, roll
+from history.projections.scheduler.refolding import OnStep, Refolding, roll
 from history.projections.scheduler.stored_rows import StoredRows
 from history.projections.tables import SIDE_PROJECTIONS
 
@@ -63,6 +65,7 @@ class Projector:
         """The connection holds the cluster's lock."""
         self.cluster_id = cluster_id
         self.has_refolded = False
+        self.on_step: OnStep = lambda _what, _at_ns: None  # of a long fold
         self._connection, self._stopping = connection, stopping or threading.Event()
         self._progress = load_progress(connection, cluster_id)
         self.position, self.is_outdated = read_position(connection, cluster_id)
@@ -161,7 +164,8 @@ class Projector:
     def summarize(self) -> None:
         """All days that are due, unless another process wants the lock."""
         while self.summarize_some() and not self.is_wanted():
-            self._check_stop()
+            self._step("summing up days", read_until(self._connection, self.cluster_id))
+            self._connection.commit()
 
     def _take_log(self, in_order_only: bool) -> bool:
         with reading.snapshot(self._connection.engine) as log:
@@ -210,20 +214,36 @@ class Projector:
             changes.update(target.changes)
         return changes
 
-    def rebuild(self) -> None:
-        """Fold the whole log again. Readers see the old rows until it commits, and the log goes on."""
-        self._upgrade_log()
-        with reading.snapshot(self._connection.engine) as log:
-            timeline = Timeline(log, read_stream(log, self.cluster_id))
-            earliest = timeline.earliest_since(self.position)
-            is_late = earliest is not None and earliest.order_ns < self._progress.head_ns
-            cause = "upgrade" if self.is_outdated else "rebuild"
-            self._take_side_streams(timeline, cause)
-            # Otherwise the tables may be damaged, and are no guide to what was shown.
-            self._refold(timeline, None, cause, ids_may_change=is_late or self.is_outdated)
-        self._connection.commit()
+    def rebuild(self, *, is_in_place: bool = False) -> None:
+        """Fold the whole log again, while it goes on. A rebuild in place that was stopped is finished."""
+        connection, cluster_id = self.connection, self.cluster_id
+        if not in_place.is_unfinished(connection, cluster_id):
+            self._upgrade_log()
+            with reading.snapshot(connection.engine) as log:
+                self._begin_rebuild(Timeline(log, read_stream(log, cluster_id)), is_in_place)
+            connection.commit()
+        if in_place.is_unfinished(connection, cluster_id):
+            self._forget_fold()
+            self.position = in_place.go_on(connection, cluster_id, self._progress, self._step)
         self.is_outdated = False
         self.catch_up()
+
+    def _begin_rebuild(self, timeline: Timeline, is_in_place: bool) -> None:
+        earliest = timeline.earliest_since(self.position)
+        # Otherwise the tables may be damaged, and are no guide to what was shown.
+        ids_may_change = self.is_outdated or (
+            earliest is not None and earliest.order_ns < self._progress.head_ns
+        )
+        cause = "upgrade" if self.is_outdated else "rebuild"
+        self._take_side_streams(timeline, None if is_in_place else cause)
+        if not is_in_place:
+            self._refold(timeline, None, cause, ids_may_change=ids_may_change)
+            return
+        if ids_may_change:
+            Refolding(timeline, self._connection, self._progress, self._step).match_all_ids()
+        in_place.begin(
+            self._connection, self.cluster_id, self._progress, timeline.stream.next_position, cause
+        )
 
     def preview(self, planned: Sequence[Retraction], from_ns: int | None) -> totals.DayTotals:
         """What these would change in the usage. `from_ns` is the first place that they touch, if any."""
@@ -245,7 +265,7 @@ class Projector:
         connection, cluster_id = self.connection, self.cluster_id
         self._forget_fold()
         is_first = self._progress.first_ns is None
-        refolding = Refolding(timeline, connection, self._progress, self._check_stop)
+        refolding = Refolding(timeline, connection, self._progress, self._step)
         differences = refolding.run(from_ns, ids_may_change=ids_may_change)
         totals.note_revisions(connection, cluster_id, differences.revised, None if is_first else cause)
         self.position = timeline.stream.next_position
@@ -258,9 +278,8 @@ class Projector:
         stream = read_stream(connection, cluster_id)
         if stream.version < VERSION:
             parts = checkpoints.read_parts(connection, cluster_id, "rows", StoredRows)
-            published = upgrade.upgrade(
-                connection, stream, (node for _, _, rows in parts for node in rows.listed_nodes)
-            )
+            nodes = (node for _, _, rows in parts for node in rows.listed_nodes)
+            published = upgrade.upgrade(connection, stream, nodes, partial(self._step, "checking times"))
             if published:
                 published_ids.save(
                     connection, cluster_id, published_ids.Published(published.pins, published.aliases)
@@ -277,6 +296,10 @@ class Projector:
         if self._advancing:
             self._advancing.close()
             self._advancing = None
+
+    def _step(self, what: str, at_ns: int) -> None:
+        self._check_stop()
+        self.on_step(what, at_ns)
 
     def _check_stop(self) -> None:
         if self._stopping.is_set():
@@ -307,12 +330,15 @@ def summarize(engine: Engine, cluster_id: int, stopping: threading.Event | None 
             projector.summarize()
 
 
-def rebuild(engine: Engine, cluster: str) -> None:
+def rebuild(
+    engine: Engine, cluster: str, *, is_in_place: bool = False, on_step: OnStep | None = None
+) -> None:
     with engine.connect() as connection:
         cluster_id = find_cluster(connection, cluster)
     projector = Projector.acquire(engine, cluster_id, _WAIT_SECONDS)
     if projector is None:
         raise ClusterBusyError(cluster)
     with closing(projector):
-        projector.rebuild()
+        projector.on_step = on_step or projector.on_step
+        projector.rebuild(is_in_place=is_in_place)
         projector.summarize()

@@ -12,6 +12,7 @@ DERIVED_TABLES = (*replay.TABLES, *(table for each in SIDE_PROJECTIONS for table
 BOOKKEEPING_TABLES = (
     schema.projections,
     schema.fold_checkpoints,
+    schema.rebuilds,
     schema.summarized,
     schema.summary_keys,
     *summaries.TABLES,

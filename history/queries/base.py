@@ -172,6 +172,7 @@ class Cluster:
     unfolded_facts: int = 0  # logged, and not yet in the tables
     is_behind: bool = False  # by more than the moment that folding takes
     is_outdated: bool = False  # its tables were made by an earlier release's rules
+    is_partial: bool = False  # or are being filled from the start
 
     def observed(self, window: Window) -> Window:
         """The part of a window between the first and the last moment observed."""

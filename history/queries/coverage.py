@@ -41,7 +41,12 @@ def coverage_notes(clusters: Sequence[Cluster], window: Window) -> list[str]:
             or cluster.observed_ns + 1 < window.end_ns < OPEN_NS
         ):
             notes.append(f"{history}.")
-        if cluster.is_outdated:
+        if cluster.is_partial:
+            notes.append(
+                f"The tables of cluster {cluster.name} are being filled from its log, and this answer has "
+                "only the part so far. If that has stopped, `yk-history rebuild` goes on."
+            )
+        elif cluster.is_outdated:
             notes.append(
                 f"Cluster {cluster.name} is shown as an earlier release folded it, until its log has been "
                 "folded again: `ingest`, `serve`, `import` and `rebuild` do that."

@@ -34,6 +34,8 @@ STATE_COLUMNS = ["state_source", "state"]
 
 #: The snapshots of one answer, as JSON. One that is larger has a page to itself.
 MOST_STATE_BYTES = 64 * 2**20
+#: Of more events than this, some from the middle are tried first.
+_MANY_EVENTS, _SAMPLE_EVENTS = 2000, 20
 
 _e = described_events.c
 _ORDER = [position_group(described_events), _e.position]
@@ -51,7 +53,18 @@ class Lines:
 def events(reader: Reader, asked: Events) -> Result:
     if asked.limit is not None or not asked.with_state:
         return _page(reader, asked)
-    pages = Pages(lambda **page: _page(reader, replace(asked, **page)), after=asked.after)
+    plain = replace(asked, with_state=False, limit=_MANY_EVENTS)
+    if (first := _page(reader, plain)).next:
+        # An object's first snapshots are its smallest, and it would take long to add up enough of them.
+        other_end = "position" if asked.sort.startswith("-") else "-position"
+        [last] = _page(reader, replace(plain, limit=1, after=None, sort=other_end))
+        middle_ns = (first[0]["timestamp_ns"] + last["timestamp_ns"]) // 2
+        _within_limit(reader, replace(asked, from_ns=middle_ns, sort="position", after=None), _SAMPLE_EVENTS)
+    return _within_limit(reader, asked, None)
+
+
+def _within_limit(reader: Reader, asked: Events, count: int | None) -> Result:
+    pages = Pages(lambda **page: _page(reader, replace(asked, **page)), count, asked.after)
     rows, size = list[Row](), 0
     for row in pages.rows():
         size += _state_bytes(row)
@@ -179,7 +192,7 @@ def _row(cluster: Cluster, row: Stored) -> Row:
         "change": _name(row.change, CHANGES),
         "detail": _name(row.detail, DETAILS),
         "object_id": sys.intern(row.object_id),  # a long list holds each such text once
-        "reference_id": row.reference_id,
+        "reference_id": row.reference_id and sys.intern(row.reference_id),
         "message": row.message,
         "resource": {sys.intern(name): amount for name, amount in (row.resources or {}).items()},
         "object_ulid": row.object_ulid and sys.intern(row.object_ulid),

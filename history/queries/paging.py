@@ -66,10 +66,12 @@ class Page:
                     query = query.where(key[0] >= last if descending else key[0] <= last)
                 if self.limit is not None:
                     query = query.limit(literal(self.limit + 1, BigInteger))
-                found += [
-                    ((*row[-len(key) :], cluster.id), cluster, convert(cluster, row))
-                    for row in reader.execute(query)
-                ]
+                else:
+                    query = query.execution_options(yield_per=_LATER_ROWS)
+                with reader.execute(query) as rows:
+                    found += [
+                        ((*row[-len(key) :], cluster.id), cluster, convert(cluster, row)) for row in rows
+                    ]
             found.sort(key=lambda item: item[0], reverse=descending)
         shown = found[: self.limit]
         token = self.token_after(shown[-1][1].id, shown[-1][0][:-1]) if len(shown) < len(found) else None

@@ -163,7 +163,7 @@ class Reader:
             clusters.c.cluster_id,
             clusters.c.name,
             *(func.coalesce(column, 0) for column in (*stored, lag.c.facts)),
-            *(func.coalesce(column, False) for column in (lag.c.is_behind, lag.c.is_outdated)),
+            *(func.coalesce(column, False) for column in lag.c["is_behind", "is_outdated", "is_partial"]),
         ).select_from(
             clusters.outerjoin(progress, progress.c.cluster_id == clusters.c.cluster_id).outerjoin(
                 lag, lag.c.cluster_id == clusters.c.cluster_id

@@ -114,6 +114,19 @@ def test_the_answers_are_release_1s_before_and_after_a_rebuild(open_stored, requ
     run(url, "verify")
 
 
+def test_a_rebuild_in_place_gives_the_same_and_says_how_far_it_is(restore_release_1):
+    url = restore_release_1("database")
+    said = call_cli("rebuild", "--in-place", "--database", url).ok().stderr
+    for what in ("checking times", "matching ids", "removing the old events", "folding"):
+        assert f"Cluster imported: {what}, at 20" in said
+    assert_same_answers(url, folded_again=True)
+    assert_sound(url, "imported")
+    run(url, "verify")
+    assert [row["cause"] for row in ask(url, "status", "--show", "revisions", "--cluster", "imported")][
+        -1:
+    ] == ["upgrade"]
+
+
 def test_an_imported_cluster_takes_the_next_run_and_late_history(url, story_url):
     story = RECORDINGS / "stock-1.8-story"
     run(url, "import", story / "run-2", "--cluster", "imported")

@@ -101,6 +101,9 @@ fold_checkpoints = cluster_table(
     required("content", LargeBinary),
 )
 
+#: How far a rebuild in place has come, until it ends.
+rebuilds = cluster_table("rebuilds", (), required("plan", LargeBinary), Column("checkpoint", LargeBinary))
+
 #: The events and dumps whose neighbours contradicted their time.
 held_times = cluster_table(
     "held_times",

@@ -31,8 +31,17 @@ class Checkpoint(msgspec.Struct):
             "order_ns": self.key[0],
             "position": self.key[1],
             "horizon_ns": self.cluster_state["horizon_ns"],
-            "content": zstandard.compress(msgspec.json.encode(self), 6),
+            "content": self.packed(),
         }
+
+    def packed(self) -> bytes:
+        return zstandard.compress(msgspec.json.encode(self), 6)
+
+
+def unpack(content: bytes | None) -> Checkpoint | None:
+    """None if it is of other rules."""
+    found = msgspec.json.decode(zstandard.decompress(content), type=Checkpoint) if content else None
+    return found if found and found.version == VERSIONS[SCHEDULER] else None
 
 
 def save(connection: Connection, rows: list[dict[str, Any]]) -> None:
@@ -50,6 +59,4 @@ def latest_before(
         table.order_ns.between(progress.pruned_until_ns, order_ns - 1),
         table.horizon_ns >= progress.pods_from_ns,
     )
-    content = connection.scalar(query.order_by(table.order_ns.desc(), table.position.desc()).limit(1))
-    found = msgspec.json.decode(zstandard.decompress(content), type=Checkpoint) if content else None
-    return found if found and found.version == VERSIONS[SCHEDULER] else None
+    return unpack(connection.scalar(query.order_by(table.order_ns.desc(), table.position.desc()).limit(1)))

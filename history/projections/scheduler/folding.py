@@ -96,7 +96,7 @@ class Folding:
                 work, head_ns = work + 1, order_ns
                 if work >= look_at and self._unknowns is not None:
                     if work >= fold.live_count * fold_checkpoints.FACTS_A_RECORD and not fold.may_merge():
-                        checkpoint = self._checkpoint((order_ns, position), batch)
+                        checkpoint = self.checkpoint((order_ns, position))
                         self._checkpoints.append(checkpoint.row(self.cluster_id))
                         work = 0
                     look_at = work + fold_checkpoints.LEAST_FACTS
@@ -106,7 +106,9 @@ class Folding:
         self._facts, self._last_position = facts, last_position
         return facts >= _BATCH_FACTS
 
-    def _checkpoint(self, key: Key, batch: Batch) -> Checkpoint:
+    def checkpoint(self, key: Key) -> Checkpoint:
+        """`key` is that of the last fact folded."""
+        batch = self._batch
         live = StoredRows.of(copy_of(self.fold.live_records(), self.cluster_id))
         events = self.progress.event_count + len(batch.events.rows)
         batch.unknowns += self.fold.take_unknowns()

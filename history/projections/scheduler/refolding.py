@@ -18,6 +18,10 @@ from history.projections.scheduler.rows import Rows, copy_of, fold_of
 from history.projections.scheduler.rules.engine import Fold
 from history.projections.scheduler.saving import Store
 
+#: Is told what is being done, and to which time of the history that has come.
+OnStep = Callable[[str, int], None]
+MATCHING, FOLDING = "matching ids", "folding"
+
 
 class Differences(NamedTuple):
     revised: totals.DayTotals  # in the time that was observed both before and now
@@ -25,13 +29,13 @@ class Differences(NamedTuple):
 
 
 class Refolding:
-    """It brings `progress` up to date. `check_stop` is called after each batch, and may raise."""
+    """It brings `progress` up to date. `on_step` is called after each batch, and may raise."""
 
     def __init__(
-        self, timeline: Timeline, connection: Connection, progress: Progress, check_stop: Callable[[], None]
+        self, timeline: Timeline, connection: Connection, progress: Progress, on_step: OnStep
     ) -> None:
         self._timeline, self._connection, self._progress = timeline, connection, progress
-        self._cluster_id, self._check_stop = timeline.stream.cluster_id, check_stop
+        self._cluster_id, self._on_step = timeline.stream.cluster_id, on_step
         self._published = published_ids.load(connection, self._cluster_id)
 
     def run(self, from_ns: int | None, *, ids_may_change: bool) -> Differences:
@@ -44,32 +48,22 @@ class Refolding:
             settled_ns = totals.watermark(checkpoint.cluster_state["observed_ns"])
             kept_ns = min(progress.rolled_until_ns, max(settled_ns, progress.pods_from_ns))
         old_observed_ns = progress.observed_ns or 0
-        before = self._totals(kept_ns, old_observed_ns)
+        before = totals.day_totals(connection, cluster_id, progress.rolled_until_ns, kept_ns, old_observed_ns)
         earlier = (
             self._from_checkpoint(checkpoint, kept_ns) if checkpoint else self._from_start(ids_may_change)
         )
         progress.generation, progress.rolled_until_ns = progress.generation + 1, kept_ns
         roll(connection, cluster_id, progress)
-        observed_ns = progress.observed_ns or 0
-        differences = Differences(
-            self._totals(kept_ns, min(observed_ns, old_observed_ns)), self._totals(kept_ns, observed_ns)
-        )
+        differences = totals_since(connection, cluster_id, progress, kept_ns, old_observed_ns)
         for each in differences:
             each.update(earlier)
             each.subtract(before)
         return differences
 
-    def _totals(self, from_ns: int, until_ns: int) -> totals.DayTotals:
-        return totals.day_totals(
-            self._connection, self._cluster_id, self._progress.rolled_until_ns, from_ns, until_ns
-        )
-
     def _from_start(self, ids_may_change: bool) -> totals.DayTotals:
         connection, cluster_id, progress = self._connection, self._cluster_id, self._progress
-        if ids_may_change and progress.first_ns is not None:
-            self._match_ids(
-                replay.fold_at_start(self._timeline.connection, cluster_id, None), replay.start_of(progress)
-            )
+        if ids_may_change:
+            self.match_all_ids()
         replay.clear(connection, cluster_id)
         store = Store(connection, cluster_id)
         self._finish(replay.replay(self._timeline, store, progress, self._published, checkpointing=True))
@@ -97,6 +91,11 @@ class Refolding:
                 store.analyze()
         return changes
 
+    def match_all_ids(self) -> None:
+        if self._progress.first_ns is not None:
+            fold = replay.fold_at_start(self._timeline.connection, self._cluster_id, None)
+            self._match_ids(fold, replay.start_of(self._progress))
+
     def _match_ids(self, fold: Fold, key: Key) -> None:
         """This takes a fold of its own, which is not stored."""
         cluster_id, serial = self._cluster_id, fold.cluster.serial
@@ -116,12 +115,25 @@ class Refolding:
 
     def _changes(self, fold: Fold, items: Iterator[Item]) -> Iterator[Rows]:
         for folded in Folding(self._cluster_id, fold, copy(self._progress)).batches(items):
-            self._check_stop()
+            self._on_step(MATCHING, folded.progress.head_ns)
             yield folded.rows
 
     def _finish(self, steps: Iterator[None]) -> None:
         for _ in steps:
-            self._check_stop()
+            self._on_step(FOLDING, self._progress.head_ns)
+
+
+def totals_since(
+    connection: Connection, cluster_id: int, progress: Progress, from_ns: int, old_observed_ns: int
+) -> Differences:
+    """From nothing to what the tables hold now."""
+    observed_ns = progress.observed_ns or 0
+    return Differences(
+        *(
+            totals.day_totals(connection, cluster_id, progress.rolled_until_ns, from_ns, until_ns)
+            for until_ns in (min(observed_ns, old_observed_ns), observed_ns)
+        )
+    )
 
 
 def roll(connection: Connection, cluster_id: int, progress: Progress) -> bool:

@@ -72,20 +72,34 @@ def replay(
     checkpointing: bool,
 ) -> Iterator[None]:
     """Fill empty tables, all but the sums of the pods that they then hold. It pauses after each batch."""
+    folding = begin(timeline, store, progress, published, checkpointing=checkpointing)
+    yield from save_all(store, folding.batches(timeline.after(start_of(progress))))
+    finish(store, progress)
+
+
+def begin(
+    timeline: Timeline,
+    store: Store,
+    progress: Progress,
+    published: published_ids.Published,
+    *,
+    checkpointing: bool,
+) -> Folding:
+    """Store what `prune` has left. Returns the fold that goes on from there."""
     log, target, cluster_id = timeline.connection, store.connection, store.cluster_id
     progress.head_ns, progress.work_since_checkpoint = progress.pruned_until_ns, 0
     progress.event_count = _replay_checkpoint(timeline, store, progress)
     published_ids.apply_aliases(target, cluster_id, published.aliases)
     fold = fold_at_start(log, cluster_id, published.pins)
     progress.note(fold.cluster)
-    folding = Folding(
-        cluster_id, fold, progress, read_unknowns(target, cluster_id) if checkpointing else None
-    )
-    yield from save_all(store, folding.batches(timeline.after(start_of(progress))))
+    return Folding(cluster_id, fold, progress, read_unknowns(target, cluster_id) if checkpointing else None)
+
+
+def finish(store: Store, progress: Progress) -> None:
     # The checkpoint has the sums of these. A few were still live in it, and may have been written again.
     pods = schema.pods.c
-    target.execute(
-        delete(schema.pods).where(pods.cluster_id == cluster_id, pods.closed_ns < progress.pods_from_ns)
+    store.connection.execute(
+        delete(schema.pods).where(pods.cluster_id == store.cluster_id, pods.closed_ns < progress.pods_from_ns)
     )
     store.analyze()
 

@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Connection, delete, select, text, update
 
 from history.db import bulk, schema
 from history.db.schema import SCHEMA, aliases, application_versions, applications, nodes, pods
+from history.db.statistics import vacuum
 from history.db.summaries import read_until
 from history.db.time_partitions import OPEN, Span
 from history.projections import summaries, totals
@@ -192,10 +193,7 @@ class Store:
         if self._dead_open_rows < _VACUUM_ROWS:
             return
         self._dead_open_rows = 0
-        driver: Any = self.connection.connection.dbapi_connection
-        driver.autocommit = True
-        driver.execute(f"VACUUM (SKIP_LOCKED, TRUNCATE false) {OPEN.name(pods)}")
-        driver.autocommit = False
+        vacuum(self.connection, OPEN.name(pods))
 
     def analyze(self, *, all_partitions: bool = False) -> None:
         """Give the planner statistics now: it would otherwise take freshly filled tables for empty."""

@@ -23,6 +23,13 @@ CREATE TABLE history_store.fold_checkpoints (
     CONSTRAINT fold_checkpoints_pkey PRIMARY KEY (cluster_id, order_ns, position)
 );
 
+CREATE TABLE history_store.rebuilds (
+    cluster_id INTEGER NOT NULL,
+    plan BYTEA NOT NULL,
+    checkpoint BYTEA,
+    CONSTRAINT rebuilds_pkey PRIMARY KEY (cluster_id)
+);
+
 CREATE TABLE history_store.held_times (
     cluster_id INTEGER NOT NULL,
     position BIGINT NOT NULL,

@@ -1,0 +1,77 @@
+"""A rebuild in place gives the rows of an ordinary one, however often it is stopped."""
+
+import itertools
+
+import pytest
+
+from history.ingest import retraction
+from history.projections.runner import StoppedError, rebuild
+from history.projections.scheduler import folding, in_place
+from history.projections.verify import verify
+from history.queries.reader import reading
+from history.queries.usage import usage
+from history.retention.cutoffs import Cutoffs
+from history.retention.pruning import prune
+from tests.support.histories import Piece, random_history
+from tests.support.script import store
+from tests.support.tables import derived_rows, rows
+
+NOTE = "are being filled from its log"
+
+
+@pytest.fixture(autouse=True)
+def _small_steps(monkeypatch):
+    monkeypatch.setattr(folding, "_BATCH_FACTS", 40)
+    monkeypatch.setattr(in_place, "BATCHES_A_STEP", 2)
+
+
+def stopping_after(steps):
+    count = itertools.count(1)
+
+    def on_step(what, _at_ns):
+        if not what.startswith("removing") and next(count) == steps:
+            raise StoppedError
+
+    return on_step
+
+
+def notes(engine):
+    with reading(engine) as reader:
+        return " ".join(usage(reader, from_ns=2**61).notes)
+
+
+@pytest.mark.parametrize("is_pruned", [False, True])
+def test_stopped_at_every_step(engine, is_pruned):
+    facts = random_history(4, steps=60)
+    store(engine, facts)
+    struck = retraction.of_positions(engine, "default", 75, 85)
+    assert retraction.retract(engine, struck, None)
+    if is_pruned:
+        cutoff_ns = facts[len(facts) // 3].timestamp_ns // 10**12 * 10**12
+        assert prune(engine, None, Cutoffs(cutoff_ns, cutoff_ns, cutoff_ns))
+    before, revisions = derived_rows(engine), rows(engine, "TABLE history_store.revisions")
+    counts = []
+    while not counts or NOTE in notes(engine):
+        with pytest.raises(StoppedError):
+            rebuild(engine, "default", is_in_place=not counts, on_step=stopping_after(1))
+        counts += rows(engine, "SELECT count(*) FROM history.events")[0]
+    assert counts == sorted(counts)
+    assert len(set(counts)) >= 3
+    assert derived_rows(engine) == before
+    assert rows(engine, "TABLE history_store.revisions") == revisions
+    assert verify(engine, "default") == []
+
+
+def test_the_next_writer_finishes_it_and_takes_what_came_meanwhile(engine):
+    facts = random_history(5)
+    middle = next(at for at in range(300, len(facts)) if type(facts[at]) is type(facts[at - 1]))
+    store(engine, facts, "whole")
+    store(engine, facts[: middle + 3])
+    with pytest.raises(StoppedError):
+        rebuild(engine, "default", is_in_place=True, on_step=stopping_after(2))
+    store(engine, Piece(facts, middle, len(facts)).as_file())
+    assert NOTE not in notes(engine)
+    assert verify(engine, "default") == []
+    with reading(engine) as reader:
+        ours, whole = (usage(reader, cluster=name, by="user").rows for name in ("default", "whole"))
+    assert ours == whole != []
