@@ -9,6 +9,8 @@ from history.db.schema import SCHEMA
 _LEAST_PAGES = 3
 #: Fewer than this are read quickly enough without their index of ranges.
 _LEAST_PAGES_TO_SUMMARIZE = 2000
+_LEAST_PAGES_TO_SHRINK, _FEW_ROWS = 64, 5000
+_PAGES = text("SELECT pg_total_relation_size(to_regclass(:table)) / current_setting('block_size')::int")
 #: The log's blocks are never joined to anything large.
 _GROWN = text(f"""
     SELECT oid::regclass::text, pages, to_regclass(oid::regclass || '_ranges_idx')::text
@@ -30,7 +32,21 @@ def analyze_grown(connection: Connection) -> None:
 
 def vacuum(connection: Connection, *tables: str) -> None:
     """Between transactions. It waits for no lock, and takes none that would hold up a reader."""
+    _run_alone(connection, f"VACUUM (SKIP_LOCKED, TRUNCATE false) {', '.join(tables)}")
+
+
+def shrink_if_nearly_empty(connection: Connection, table: str) -> None:
+    """Rewrite it, unless it is in use. Readers wait, but only for a few rows. This commits."""
+    pages = connection.scalar(_PAGES, {"table": table}) or 0
+    some = text(f"SELECT count(*) FROM (SELECT FROM {table} LIMIT {_FEW_ROWS}) AS found")
+    is_due = pages >= _LEAST_PAGES_TO_SHRINK and connection.scalar(some) < min(_FEW_ROWS, pages)
+    connection.commit()
+    if is_due:
+        _run_alone(connection, f"VACUUM (FULL, SKIP_LOCKED) {table}")
+
+
+def _run_alone(connection: Connection, statement: str) -> None:
     driver: Any = connection.connection.dbapi_connection
     driver.autocommit = True
-    driver.execute(f"VACUUM (SKIP_LOCKED, TRUNCATE false) {', '.join(tables)}")
+    driver.execute(statement)
     driver.autocommit = False

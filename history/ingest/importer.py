@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 from sqlalchemy import Engine
 
-from history.db.statistics import analyze_grown
+from history.db.schema import pods
+from history.db.statistics import analyze_grown, shrink_if_nearly_empty
+from history.db.time_partitions import OPEN
 from history.errors import BadInputError, RefusedError
 from history.ingest import retraction
 from history.ingest.writer import ClusterWriter, InlineProjector
@@ -109,8 +111,11 @@ def import_facts(
             "is from before that. Its usage is counted already; to look at it, give --cluster "
             "another name."
         )
-    with engine.begin() as connection:
+    with engine.connect() as connection:
+        # Its large batches have spread the open pods, which every question reads, over many pages.
+        shrink_if_nearly_empty(connection, OPEN.name(pods))
         analyze_grown(connection)
+        connection.commit()
     assert isinstance(writer.projecting, InlineProjector)
     summary.id = writer.appender.source.id if writer.appender.source else None
     summary.new_events, summary.already_stored = tally.events, tally.duplicate_events

@@ -21,6 +21,7 @@ from history.lake.storage import Storage
 from history.lake.views import ViewExport
 from history.projections.positions import read_position
 from history.projections.progress import load_progress
+from history.projections.scheduler.in_place import is_unfinished
 from history.times import format_time
 
 _EXPORTING_LOCK = 0x796B68_6C616B65
@@ -72,6 +73,11 @@ class ClusterExport:
     def __init__(self, connection: Connection, storage: Storage, name: str) -> None:
         self._connection, self._storage = connection, storage
         cluster_id = find_cluster(connection, name)
+        if is_unfinished(connection, cluster_id):
+            raise RefusedError(
+                f"The tables of cluster {name!r} are being filled from its log. Nothing was written. "
+                "Export when `yk-history rebuild` has ended."
+            )
         progress = load_progress(connection, cluster_id)
         self._cluster = Cluster(name, cluster_id, progress)
         self._identity = identify(connection, cluster_id, progress)

@@ -212,7 +212,8 @@ class Appender:
                 times.append(stated_ns(fact) or order_ns)
         if entries:
             self._prepare_weeks(entries)
-            streams.write_blocks(self._connection, stream, pack(stream.stream, entries, times))
+            blocks = pack(stream.stream, entries, times, is_urgent=source.kind != "import")
+            streams.write_blocks(self._connection, stream, blocks)
             merge_small_blocks(self._connection, stream, source, entries)
 
     def _prepare_weeks(self, entries: Sequence[PlainEntry]) -> None:

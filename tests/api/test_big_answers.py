@@ -87,6 +87,28 @@ def test_python_refuses_too_many_snapshots_where_the_command_streams_them(fleet_
     assert "ends early" not in printed.stderr
 
 
+def test_a_sample_refuses_many_snapshots_early_and_changes_no_answer(fleet_url, monkeypatch):
+    asked = {"object": "backtest", "with_state": True}
+    described, page = [], events._page
+
+    def counted(reader, asked):
+        found = page(reader, asked)
+        described.extend(row["position"] for row in found if "state" in row)
+        return found
+
+    with history.connect(fleet_url, cluster="stock") as past:
+        whole = past.events(**asked).rows
+        monkeypatch.setattr(events, "_MANY_EVENTS", 10)
+        assert past.events(**asked).rows == whole
+        assert past.events(**asked, sort="-position").rows == whole[::-1]
+        monkeypatch.setattr(events, "MOST_STATE_BYTES", 50_000)
+        monkeypatch.setattr(events, "_page", counted)
+        with pytest.raises(history.RefusedError, match="give `limit`"):
+            past.events(**asked)
+    assert 0 < len(described) <= 20
+    assert whole[0]["position"] not in described
+
+
 def test_what_cannot_be_paged_says_what_to_ask_instead(client, monkeypatch):
     monkeypatch.setattr(objects, "MOST_PODS", 5)
     monkeypatch.setattr(event_pages, "_MOST_SHOWN_BYTES", 5)

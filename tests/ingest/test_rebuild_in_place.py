@@ -4,7 +4,9 @@ import itertools
 
 import pytest
 
+from history.errors import RefusedError
 from history.ingest import retraction
+from history.lake.export import export
 from history.projections.runner import StoppedError, rebuild
 from history.projections.scheduler import folding, in_place
 from history.projections.verify import verify
@@ -60,6 +62,26 @@ def test_stopped_at_every_step(engine, is_pruned):
     assert derived_rows(engine) == before
     assert rows(engine, "TABLE history_store.revisions") == revisions
     assert verify(engine, "default") == []
+
+
+def test_sql_warns_and_an_export_is_refused_until_it_ends(engine, tmp_path):
+    def warnings():
+        with engine.connect() as connection:
+            found = []
+            driver = connection.connection.dbapi_connection
+            driver.add_notice_handler(lambda notice: found.append(notice.message_primary))
+            driver.execute("SELECT * FROM history.usage()")
+            return " ".join(found)
+
+    store(engine, random_history(5))
+    with pytest.raises(StoppedError):
+        rebuild(engine, "default", is_in_place=True, on_step=stopping_after(2))
+    assert NOTE in warnings()
+    with pytest.raises(RefusedError, match=NOTE):
+        export(engine, str(tmp_path))
+    assert list(tmp_path.iterdir()) == []
+    rebuild(engine, "default")
+    assert NOTE not in warnings()
 
 
 def test_the_next_writer_finishes_it_and_takes_what_came_meanwhile(engine):

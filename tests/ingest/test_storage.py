@@ -3,6 +3,7 @@
 from history.db.connect import open_engine
 from history.log.facts import Event
 from history.log.reading import read_arrivals
+from history.projections.scheduler import folding
 from history.projections.verify import verify
 from tests.support.script import Script, importing, store
 from tests.support.tables import derived_rows, facts_of, rows
@@ -31,11 +32,25 @@ def test_ended_pods_give_their_room_among_the_open_ones_back(engine):
             for number in range(1500):
                 script.run(name, f"{name}-{number}")
             writer.append(script.take())
+            writer.flush()
             script.complete(name)
             writer.append(script.take())
             writer.flush()
             sizes += rows(engine, size)[0]
     assert sizes[-1] <= 2 * sizes[0]
+
+
+def test_an_import_leaves_the_open_pods_on_few_pages(engine, monkeypatch):
+    monkeypatch.setattr(folding, "_BATCH_FACTS", 2000)
+    script = Script().start()
+    for name, count in (("ends", 1500), ("stays", 5)):
+        script.submit(name)
+        for number in range(count):
+            script.run(name, f"{name}-{number}")
+    script.complete("ends")
+    store(engine, script.take())
+    found = "SELECT count(*), pg_relation_size('history_store.pods_open') FROM history_store.pods_open"
+    assert rows(engine, found) == [(5, 8192)]
 
 
 def test_a_dump_restores_and_can_be_written_on(database_url, engine, new_database, story_engine, tmp_path):

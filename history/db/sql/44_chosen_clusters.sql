@@ -1,5 +1,5 @@
 -- The cluster of this name, or else all, each with the window cut off at its last observed moment.
--- A null leaves the window open on that side. Warns if it touches a gap.
+-- A null leaves the window open on that side. Warns if it touches a gap, or a rebuild in place.
 CREATE OR REPLACE FUNCTION history_store.chosen_clusters(p_name text, p_from bigint, p_until bigint)
 RETURNS TABLE (cluster_id integer, name text, from_ns bigint, until_ns bigint)
 LANGUAGE plpgsql STABLE AS $$
@@ -21,6 +21,11 @@ BEGIN
             AND (g.end_ns > from_ns OR g.start_ns >= from_ns);
         IF touched > 0 THEN
             RAISE WARNING 'the answer touches % gap(s) in cluster %: see history.gaps', touched, name;
+        END IF;
+        IF EXISTS (
+            SELECT FROM history_store.projections p WHERE p.cluster_id = chosen_clusters.cluster_id AND p.version = 0
+        ) THEN
+            RAISE WARNING 'the tables of cluster % are being filled from its log: this is only the part so far', name;
         END IF;
         RETURN NEXT;
     END LOOP;

@@ -14,7 +14,7 @@ from history.projections.progress import Progress
 from history.projections.scheduler.stored_rows import StoredRows
 
 #: One is due after this many facts, and after this many for each record that it would hold.
-LEAST_FACTS, FACTS_A_RECORD = 2000, 8
+LEAST_FACTS, FACTS_A_RECORD = 2000, 16
 
 
 class Checkpoint(msgspec.Struct):
