@@ -15,6 +15,8 @@ from history.log.facts import Event, Observation
 from history.projections.runner import SUMMARIZE_SECONDS, Projector, StoppedError
 
 _LOOK_SECONDS = 1.0
+#: To look at the log is to wait for the batch that is being written, so it is put off during a backlog.
+_BUSY_LOOK_SECONDS = 5.0
 #: Past this, what waits to be folded is dropped from memory, and read back from the log.
 _MAX_WAITING_BYTES = 48 * 2**20
 _BYTES_A_FACT = 600
@@ -30,6 +32,7 @@ class BackgroundProjector:
         self._changed = threading.Condition()
         self._waiting: list[Appended] = []
         self._waiting_bytes = 0
+        self._is_flushed = False  # the source had no more, since the last batch was taken
         self._is_keeping_up = False  # it folds what it is handed, and reads nothing back
         self._times: deque[tuple[int, float]] = deque()  # where the log ended, and when
         self._socket: socket.socket | None = None
@@ -59,12 +62,15 @@ class BackgroundProjector:
         """Pause before the next batch overflows what waits. To read that back would take longer."""
         with self._changed:
             self._changed.wait_for(
-                lambda: not self._is_keeping_up or self._waiting_bytes <= _MAX_WAITING_BYTES // 3,
+                lambda: not self._is_keeping_up or self._waiting_bytes <= _MAX_WAITING_BYTES // 4,
                 min(spare_seconds, _LOOK_SECONDS),
             )
 
     def flush(self) -> None:
         """It is not waited for."""
+        with self._changed:
+            self._is_flushed = True
+            self._changed.notify_all()
 
     def close(self) -> None:
         """Let it take what is left, if that is quick."""
@@ -97,12 +103,16 @@ class BackgroundProjector:
         looked_at = summarized_at = float("-inf")
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._waiting or self._finishing.is_set(), _LOOK_SECONDS)
+                self._changed.wait_for(
+                    lambda: self._waiting or self._is_flushed or self._finishing.is_set(), _LOOK_SECONDS
+                )
+                is_busy, self._is_flushed = bool(self._waiting) and not self._is_flushed, False
                 appends, self._waiting, self._waiting_bytes = self._waiting, [], 0
                 is_last = self._finishing.is_set()
                 self._changed.notify_all()
             self._is_keeping_up = is_taken = projector.take(appends)
-            if is_last or not is_taken or time.monotonic() - looked_at >= _LOOK_SECONDS:
+            interval = _BUSY_LOOK_SECONDS if is_busy else _LOOK_SECONDS
+            if is_last or not is_taken or time.monotonic() - looked_at >= interval:
                 for each in appends[-1:]:
                     each.committed.result()
                 del appends
@@ -123,6 +133,7 @@ class BackgroundProjector:
 
     def _take_rest(self, projector: Projector) -> None:
         """What others have logged, or what did not fit in memory."""
+        projector.wait()  # more may come meanwhile, which is quicker to take from memory
         with self._changed:
             has_more = bool(self._waiting) and self._waiting[0].first_position == projector.position
         if has_more and not projector.is_outdated and not self._finishing.is_set():

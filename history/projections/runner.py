@@ -96,9 +96,12 @@ class Projector:
     @property
     def connection(self) -> Connection:
         """Its own connection, once the batch under way is in."""
+        self.wait()
+        return self._connection
+
+    def wait(self) -> None:
         if self._advancing:
             self._advancing.wait()
-        return self._connection
 
     def is_wanted(self) -> bool:
         """Another process is waiting for the lock."""
