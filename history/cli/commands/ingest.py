@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from history.cli import prometheus_options as measuring
 from history.cli import scheduler_options as options
-from history.cli import side_options
-from history.cli.options import DEFAULT_CLUSTER, Database, DataDir, WriteCluster, connect
+from history.cli.options import Database, DataDir, connect
 from history.cli.signals import stop_request
+from history.cli.source_options import SourceOptions, with_source_options
 from history.cli.tuning import tune_for_bulk
 from history.errors import BadInputError, UnavailableError
 
@@ -30,10 +29,10 @@ def register(app: typer.Typer) -> None:
     app.command()(ingest)
 
 
+@with_source_options
 def ingest(
-    scheduler: options.Schedulers = None,
-    kubernetes: side_options.Kubernetes = None,
-    cluster: WriteCluster = DEFAULT_CLUSTER,
+    *,
+    sources: SourceOptions,
     database: Database = None,
     data_dir: DataDir = None,
     metrics_port: Annotated[
@@ -41,28 +40,6 @@ def ingest(
     ] = None,
     metrics_host: Annotated[str, typer.Option(help="The address to serve them on.")] = "127.0.0.1",
     log_format: options.LogFormatOption = options.LogFormat.AUTO,
-    scheduler_ca: options.SchedulerCa = None,
-    scheduler_cert: options.SchedulerCert = None,
-    scheduler_key: options.SchedulerKey = None,
-    scheduler_token_file: options.SchedulerTokenFile = None,
-    scheduler_basic_auth_file: options.SchedulerBasicAuthFile = None,
-    poll_interval: options.PollInterval = options.POLL_INTERVAL,
-    reconcile_interval: options.ReconcileInterval = options.RECONCILE_INTERVAL,
-    heartbeat_interval: options.HeartbeatInterval = options.HEARTBEAT_INTERVAL,
-    request_timeout: options.RequestTimeout = options.REQUEST_TIMEOUT,
-    page_size: options.PageSize = options.PAGE_SIZE,
-    prometheus: measuring.Urls = None,
-    prometheus_selector: measuring.Selectors = None,
-    prometheus_from: measuring.From = None,
-    prometheus_interval: measuring.Interval = measuring.INTERVAL,
-    prometheus_cpu_query: measuring.CpuQuery = None,
-    prometheus_memory_query: measuring.MemoryQuery = None,
-    prometheus_gpu_query: measuring.GpuQuery = None,
-    prometheus_ca: measuring.Ca = None,
-    prometheus_cert: measuring.Cert = None,
-    prometheus_key: measuring.Key = None,
-    prometheus_token_file: measuring.TokenFile = None,
-    prometheus_basic_auth_file: measuring.BasicAuthFile = None,
 ) -> None:
     """Follow live schedulers, with their Kubernetes and Prometheus, until stopped."""
     with stop_request() as stopping:
@@ -73,34 +50,8 @@ def ingest(
         from history.ingest.side_sources import SideFollowers
         from history.projections.sweeper import Sweeper
 
-        targets = options.targets(
-            scheduler,
-            cluster,
-            ca=scheduler_ca,
-            cert=scheduler_cert,
-            key=scheduler_key,
-            token_file=scheduler_token_file,
-            basic_auth_file=scheduler_basic_auth_file,
-        )
-        polling = options.poll_settings(
-            poll_interval, reconcile_interval, request_timeout, page_size, heartbeat_interval
-        )
         logging_setup.configure(log_format)
-        sides = side_options.kubernetes_sources(kubernetes, cluster, targets, polling.timeout_seconds)
-        sides += measuring.sources(
-            prometheus,
-            cluster,
-            targets,
-            selectors=prometheus_selector,
-            start=prometheus_from,
-            interval=prometheus_interval,
-            queries=(prometheus_cpu_query, prometheus_memory_query, prometheus_gpu_query),
-            ca=prometheus_ca,
-            cert=prometheus_cert,
-            key=prometheus_key,
-            token_file=prometheus_token_file,
-            basic_auth_file=prometheus_basic_auth_file,
-        )
+        targets, polling, sides = sources.read()
         if not targets and not sides:
             raise BadInputError("name a scheduler to follow, as in --scheduler http://localhost:9080")
         registry = CollectorRegistry()

@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from history.cli import access_options as who
-from history.cli import prometheus_options as measuring
 from history.cli import retention_options as retention
 from history.cli import scheduler_options as options
-from history.cli import side_options
-from history.cli.options import DEFAULT_CLUSTER, Database, DataDir, WriteCluster, connect
+from history.cli.options import Database, DataDir, connect
 from history.cli.signals import stop_request
+from history.cli.source_options import SourceOptions, with_source_options
 from history.cli.tuning import tune_for_bulk
 from history.errors import BadInputError, UnavailableError
 
@@ -32,7 +31,9 @@ def register(app: typer.Typer) -> None:
     app.command()(serve)
 
 
+@with_source_options
 def serve(
+    *,
     host: Annotated[
         str, typer.Option(metavar="ADDRESS", help="Where to listen. Beyond loopback, set up access too.")
     ] = "127.0.0.1",
@@ -75,31 +76,7 @@ def serve(
     no_auth: who.NoAuth = False,
     allowed_host: who.AllowedHosts = None,
     allowed_origin: who.AllowedOrigins = None,
-    scheduler: options.Schedulers = None,
-    kubernetes: side_options.Kubernetes = None,
-    cluster: WriteCluster = DEFAULT_CLUSTER,
-    scheduler_ca: options.SchedulerCa = None,
-    scheduler_cert: options.SchedulerCert = None,
-    scheduler_key: options.SchedulerKey = None,
-    scheduler_token_file: options.SchedulerTokenFile = None,
-    scheduler_basic_auth_file: options.SchedulerBasicAuthFile = None,
-    poll_interval: options.PollInterval = options.POLL_INTERVAL,
-    reconcile_interval: options.ReconcileInterval = options.RECONCILE_INTERVAL,
-    heartbeat_interval: options.HeartbeatInterval = options.HEARTBEAT_INTERVAL,
-    request_timeout: options.RequestTimeout = options.REQUEST_TIMEOUT,
-    page_size: options.PageSize = options.PAGE_SIZE,
-    prometheus: measuring.Urls = None,
-    prometheus_selector: measuring.Selectors = None,
-    prometheus_from: measuring.From = None,
-    prometheus_interval: measuring.Interval = measuring.INTERVAL,
-    prometheus_cpu_query: measuring.CpuQuery = None,
-    prometheus_memory_query: measuring.MemoryQuery = None,
-    prometheus_gpu_query: measuring.GpuQuery = None,
-    prometheus_ca: measuring.Ca = None,
-    prometheus_cert: measuring.Cert = None,
-    prometheus_key: measuring.Key = None,
-    prometheus_token_file: measuring.TokenFile = None,
-    prometheus_basic_auth_file: measuring.BasicAuthFile = None,
+    sources: SourceOptions,
     keep_snapshots: retention.KeepSnapshots = None,
     keep_events: retention.KeepEvents = None,
     keep_pods: retention.KeepPods = None,
@@ -154,36 +131,10 @@ def serve(
         schedule = _schedule(keep_snapshots, keep_events, keep_pods, archive, prune_every)
 
         writes = bool(database or data_dir or not read_database)
-        if (scheduler or schedule) and not writes:
-            work = "following a scheduler" if scheduler else "pruning"
+        if (sources.scheduler or schedule) and not writes:
+            work = "following a scheduler" if sources.scheduler else "pruning"
             raise BadInputError(f"{work} writes: give --database beside --read-database")
-        targets = options.targets(
-            scheduler,
-            cluster,
-            ca=scheduler_ca,
-            cert=scheduler_cert,
-            key=scheduler_key,
-            token_file=scheduler_token_file,
-            basic_auth_file=scheduler_basic_auth_file,
-        )
-        polling = options.poll_settings(
-            poll_interval, reconcile_interval, request_timeout, page_size, heartbeat_interval
-        )
-        sides = side_options.kubernetes_sources(kubernetes, cluster, targets, polling.timeout_seconds)
-        sides += measuring.sources(
-            prometheus,
-            cluster,
-            targets,
-            selectors=prometheus_selector,
-            start=prometheus_from,
-            interval=prometheus_interval,
-            queries=(prometheus_cpu_query, prometheus_memory_query, prometheus_gpu_query),
-            ca=prometheus_ca,
-            cert=prometheus_cert,
-            key=prometheus_key,
-            token_file=prometheus_token_file,
-            basic_auth_file=prometheus_basic_auth_file,
-        )
+        targets, polling, sides = sources.read()
         if sides and not writes:
             raise BadInputError(f"--{sides[0].kind} writes: give --database beside --read-database")
         registry = CollectorRegistry()
