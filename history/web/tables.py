@@ -176,6 +176,10 @@ def _orders(rows: Sequence[Row], columns: Sequence[Column]) -> dict[str, str]:
     return orders
 
 
+def cost_column(currency: str | None) -> Column:
+    return "cost", f"Cost, {currency}" if currency else "Cost"
+
+
 def facts(context: PageContext, row: Row, columns: Sequence[Column]) -> list[tuple[str, Cell]]:
     """The columns that have something to say."""
     made = [(title, cell(context, row, key)) for key, title in map(_named, columns)]

@@ -71,6 +71,12 @@ def test_the_other_pages(client):
         assert "-14.04" in visit(client, "/usage", **window, **tab).one(id="figures").text
 
 
+def test_a_pods_page_names_the_currency_only_beside_a_cost(client):
+    assert "Cost, EUR8.64" in visit(client, "/pods/train-1").one("main").text
+    [foreign] = body(client.get("/api/v2/pods?kind=foreign"))["rows"]
+    assert "EUR" not in visit(client, f"/pods/{foreign['allocation_key']}").one("main").text
+
+
 def test_a_team_gets_its_own_lines_with_its_share_of_the_whole(shared_engine, billed):
     with reading(shared_engine, teams=frozenset({"research"})) as reader:
         own = statement(reader, month="2025-10")

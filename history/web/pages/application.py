@@ -14,7 +14,7 @@ from history.web import display, objects
 from history.web.cells import Cell, cell, pod_name
 from history.web.context import Context, PageContext
 from history.web.rendering import page
-from history.web.tables import Column, Table, facts, table
+from history.web.tables import Column, Table, cost_column, facts, table
 from history.web.timelines import MOST_PODS, application_timeline
 
 router = APIRouter()
@@ -69,8 +69,7 @@ def application_page(context: Context, id: str) -> Response:
     drawn = context.ask(pods, **chosen, limit=MOST_PODS)
     states, timeline = application_timeline(context, told.states, drawn)
 
-    currency = told.application.get("currency")
-    cost = [("cost", f"Cost, {currency}" if currency else "Cost")] * ("cost" in told.application)
+    cost = [cost_column(told.application.get("currency"))] * ("cost" in told.application)
     twins = {name: context.twin(f"{name}/{found.id}") for name in ("apps", "lineage", "lives", "state")}
     twins |= {
         "pods": context.twin("pods", application=found.id),

@@ -16,7 +16,7 @@ from history.web.context import EVERY_CLUSTER, Context, PageContext
 from history.web.navigation import Choice
 from history.web.questions import ListForm
 from history.web.rendering import page
-from history.web.tables import PAGE_ROWS, Column, facts, table
+from history.web.tables import PAGE_ROWS, Column, cost_column, facts, table
 
 router = APIRouter()
 
@@ -43,7 +43,7 @@ _SECTIONS: dict[str, list[Column]] = {
     "What it was": [
         *("namespace", "application_id", "workload", "queue", "user_name", "creator", "kind"),
         *(("resource", "Size"), "node", "instance_type", "images", ("allocation_key", "Key")),
-        *("cost", "currency"),
+        "cost",
     ],
     "Labels": [
         *(("labels", "First seen with"), ("later_labels", "Last seen with")),
@@ -98,6 +98,11 @@ def pod_page(context: Context, name: str) -> Response:
     crumbs = (
         [Choice(pod["application_id"], context.link_to("application", application))] if application else []
     )
+    cost = cost_column(pod.get("currency"))
+    sections = {
+        title: facts(context, pod, [cost if each == "cost" else each for each in columns])
+        for title, columns in _SECTIONS.items()
+    }
     return page(
         "pod.html",
         context,
@@ -107,6 +112,6 @@ def pod_page(context: Context, name: str) -> Response:
         state=cell(context, pod, "outcome"),
         estimated=pod["estimated"],
         crumbs=crumbs,
-        sections={title: facts(context, pod, columns) for title, columns in _SECTIONS.items()},
+        sections=sections,
         events=pod["seen_by_scheduler"] and context.link("/events", mentions=key),
     )

@@ -16,7 +16,7 @@ from history.web.context import Context, PageContext
 from history.web.navigation import Choice
 from history.web.questions import Answer, TotalForm
 from history.web.rendering import page
-from history.web.tables import Column, Table, long_table
+from history.web.tables import Column, Table, cost_column, long_table
 from history.web.tiles import Tile, amount_tile, as_observed, total
 
 router = APIRouter()
@@ -174,8 +174,7 @@ def _keys(question: TotalForm) -> list[str]:
 
 
 def _cost_column(context: PageContext) -> Column:
-    currency = context.prices and context.prices.currency
-    return "cost", f"Cost, {currency}" if currency else "Cost"
+    return cost_column(context.prices.currency if context.prices else None)
 
 
 def _resources(rows: Result) -> list[str]:
