@@ -220,33 +220,36 @@ class Projector:
     def rebuild(self, *, is_in_place: bool = False) -> None:
         """Fold the whole log again, while it goes on. A rebuild in place that was stopped is finished."""
         connection, cluster_id = self.connection, self.cluster_id
-        if not in_place.is_unfinished(connection, cluster_id):
+        is_resumed = in_place.is_unfinished(connection, cluster_id)
+        if not is_resumed:
             self._upgrade_log()
             with reading.snapshot(connection.engine) as log:
-                self._begin_rebuild(Timeline(log, read_stream(log, cluster_id)), is_in_place)
+                timeline = Timeline(log, read_stream(log, cluster_id))
+                cause = "upgrade" if self.is_outdated else "rebuild"
+                (self._begin_in_place if is_in_place else self._rebuild_at_once)(timeline, cause)
             connection.commit()
-        if in_place.is_unfinished(connection, cluster_id):
+        if is_resumed or is_in_place:
             self._forget_fold()
             self.position = in_place.go_on(connection, cluster_id, self._progress, self._step)
         self.is_outdated = False
         self.catch_up()
 
-    def _begin_rebuild(self, timeline: Timeline, is_in_place: bool) -> None:
-        earliest = timeline.earliest_since(self.position)
-        # Otherwise the tables may be damaged, and are no guide to what was shown.
-        ids_may_change = self.is_outdated or (
-            earliest is not None and earliest.order_ns < self._progress.head_ns
-        )
-        cause = "upgrade" if self.is_outdated else "rebuild"
-        self._take_side_streams(timeline, None if is_in_place else cause)
-        if not is_in_place:
-            self._refold(timeline, None, cause, ids_may_change=ids_may_change)
-            return
-        if ids_may_change:
+    def _rebuild_at_once(self, timeline: Timeline, cause: str) -> None:
+        self._take_side_streams(timeline, cause)
+        self._refold(timeline, None, cause, ids_may_change=self._ids_may_change(timeline))
+
+    def _begin_in_place(self, timeline: Timeline, cause: str) -> None:
+        self._take_side_streams(timeline)
+        if self._ids_may_change(timeline):
             Refolding(timeline, self._connection, self._progress, self._step).match_all_ids()
         in_place.begin(
             self._connection, self.cluster_id, self._progress, timeline.stream.next_position, cause
         )
+
+    def _ids_may_change(self, timeline: Timeline) -> bool:
+        """Otherwise the tables may be damaged, and are no guide to what was shown."""
+        earliest = timeline.earliest_since(self.position)
+        return self.is_outdated or (earliest is not None and earliest.order_ns < self._progress.head_ns)
 
     def preview(self, planned: Sequence[Retraction], from_ns: int | None) -> totals.DayTotals:
         """What these would change in the usage. `from_ns` is the first place that they touch, if any."""

@@ -27,6 +27,7 @@ class Sweeper:
 
     def _run(self, engine: Engine) -> None:
         lag, summarized_at = positions.lag().subquery(), float("-inf")
+        # Not only the overdue: a side stream that is written all the time looks so only when far behind.
         due = select(lag.c.cluster_id, (lag.c.facts > 0) | lag.c.is_outdated).order_by(lag.c.cluster_id)
         while not self._stopping.is_set():
             try:

@@ -23,7 +23,7 @@ from history.projections.positions import mark_outdated, save_position
 from history.projections.progress import Progress, save_progress
 from history.projections.scheduler import fold_checkpoints, published_ids, replay
 from history.projections.scheduler.folding import Folding
-from history.projections.scheduler.refolding import FOLDING, OnStep, roll, totals_since
+from history.projections.scheduler.refolding import FOLDING, OnStep, roll
 from history.projections.scheduler.rows import fold_of
 from history.projections.scheduler.saving import Store
 
@@ -85,7 +85,8 @@ def go_on(connection: Connection, cluster_id: int, progress: Progress, on_step: 
         connection.commit()
         on_step("adding up", until_ns)
     roll(connection, cluster_id, progress)
-    changes = totals_since(connection, cluster_id, progress, 0, plan.old_observed_ns).revised
+    compared_ns = min(progress.observed_ns or 0, plan.old_observed_ns)
+    changes = totals.day_totals(connection, cluster_id, progress.rolled_until_ns, 0, compared_ns)
     changes.subtract(Counter({cell: int(amount) for cell, amount in plan.old_totals}))
     totals.note_revisions(connection, cluster_id, changes, plan.cause if plan.old_observed_ns else None)
     connection.execute(delete(rebuilds).where(mine))

@@ -48,17 +48,25 @@ class Refolding:
             settled_ns = totals.watermark(checkpoint.cluster_state["observed_ns"])
             kept_ns = min(progress.rolled_until_ns, max(settled_ns, progress.pods_from_ns))
         old_observed_ns = progress.observed_ns or 0
-        before = totals.day_totals(connection, cluster_id, progress.rolled_until_ns, kept_ns, old_observed_ns)
+        before = self._totals(kept_ns, old_observed_ns)
         earlier = (
             self._from_checkpoint(checkpoint, kept_ns) if checkpoint else self._from_start(ids_may_change)
         )
         progress.generation, progress.rolled_until_ns = progress.generation + 1, kept_ns
         roll(connection, cluster_id, progress)
-        differences = totals_since(connection, cluster_id, progress, kept_ns, old_observed_ns)
+        observed_ns = progress.observed_ns or 0
+        differences = Differences(
+            self._totals(kept_ns, min(observed_ns, old_observed_ns)), self._totals(kept_ns, observed_ns)
+        )
         for each in differences:
             each.update(earlier)
             each.subtract(before)
         return differences
+
+    def _totals(self, from_ns: int, until_ns: int) -> totals.DayTotals:
+        return totals.day_totals(
+            self._connection, self._cluster_id, self._progress.rolled_until_ns, from_ns, until_ns
+        )
 
     def _from_start(self, ids_may_change: bool) -> totals.DayTotals:
         connection, cluster_id, progress = self._connection, self._cluster_id, self._progress
@@ -121,19 +129,6 @@ class Refolding:
     def _finish(self, steps: Iterator[None]) -> None:
         for _ in steps:
             self._on_step(FOLDING, self._progress.head_ns)
-
-
-def totals_since(
-    connection: Connection, cluster_id: int, progress: Progress, from_ns: int, old_observed_ns: int
-) -> Differences:
-    """From nothing to what the tables hold now."""
-    observed_ns = progress.observed_ns or 0
-    return Differences(
-        *(
-            totals.day_totals(connection, cluster_id, progress.rolled_until_ns, from_ns, until_ns)
-            for until_ns in (min(observed_ns, old_observed_ns), observed_ns)
-        )
-    )
 
 
 def roll(connection: Connection, cluster_id: int, progress: Progress) -> bool:
