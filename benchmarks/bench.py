@@ -1,11 +1,9 @@
 """What every measure shares: one Postgres, timed processes, and the form of a result."""
 
-import re
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -15,6 +13,7 @@ from typing import Any, NamedTuple
 import psycopg
 
 from benchmarks.databases import administer, temporary
+from benchmarks.memory import Memory
 from benchmarks.releases import OURS, Release, install
 from history.db.embedded import PrivatePostgres
 from history.db.embedded.postmaster import TUNING
@@ -50,38 +49,14 @@ class Run(NamedTuple):
 
 def run(*command: str | Path, feed: Iterable[bytes] = ()) -> Run:
     started = time.perf_counter()
-    with (
-        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as process,
-        ThreadPoolExecutor(1) as watcher,
-    ):
-        peak = watcher.submit(_watch_memory, process.pid)
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
+        memory = Memory(process.pid)
         assert process.stdin
         with process.stdin:
             process.stdin.writelines(feed)
         if process.wait():
             raise subprocess.CalledProcessError(process.returncode, command)
-        return Run(time.perf_counter() - started, peak.result())
-
-
-def peak_memory(pid: int) -> int | None:
-    """None once the process has ended. getrusage would not do: a child's figure starts at its parent's."""
-    try:
-        found = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
-    except OSError:
-        return None
-    return int(found[1]) * 1024 if found else None
-
-
-def _watch_memory(pid: int) -> int:
-    """The sum of the peaks of a process and its children."""
-    peaks = {}
-    while peak := peak_memory(pid):
-        peaks[pid] = peak
-        with suppress(OSError):
-            for child in map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()):
-                peaks[child] = peak_memory(child) or peaks.get(child, 0)
-        time.sleep(0.05)
-    return sum(peaks.values())
+        return Run(time.perf_counter() - started, memory.peak_bytes)
 
 
 def medians(repeats: int, *calls: Callable[[], object]) -> list[float]:

@@ -16,7 +16,8 @@ import orjson
 import psycopg
 
 from benchmarks import workload
-from benchmarks.bench import MB, PROGRAM, Bench, Figure, peak_memory, run, scalar, settle
+from benchmarks.bench import MB, PROGRAM, Bench, Figure, run, scalar, settle
+from benchmarks.memory import Memory
 from history.times import SECOND
 from si_events.names import LABEL_PREFIX, POD_NAME, Change, Detail, EventType
 
@@ -114,7 +115,7 @@ def requests(url: str) -> Iterator[Figure]:
                 raise RuntimeError(f"{address} gave the status {got.status_code}, not {status}")
             sent = f"{size / MB:.0f} MB sent" if status == 200 else "refused"
             took = f"{time.perf_counter() - started:.1f} s, {sent}"
-            yield _figure(address + " (a team)" * bool(bearer), peak_memory(pid) or 0, took, backends)
+            yield _figure(address + " (a team)" * bool(bearer), Memory(pid).peak_bytes, took, backends)
     programs = {each: [PROGRAM, *each.split(), "--database", url] for each in _COMMANDS}
     for call in _CALLS:
         is_refused = "with_state" in call and "limit" not in call

@@ -10,7 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from benchmarks.bench import MB, PROGRAM, Bench, Figure, peak_memory, run, scalar
+from benchmarks.bench import MB, PROGRAM, Bench, Figure, run, scalar
+from benchmarks.memory import Memory
 from history.times import DAY, HOUR, SECOND
 from si_events.names import LABEL_PREFIX, NAMESPACE, POD_NAME, Change, Detail, EventType
 
@@ -33,6 +34,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
     with bench.database() as url, serving(scheduler.answer) as address:
         command = [PROGRAM, "ingest", "--scheduler", address, "--database", url]
         with subprocess.Popen(command, stderr=subprocess.DEVNULL) as follower:
+            memory = Memory(follower.pid)
             try:
                 idle_lag = _worst_lag(url, scheduler, lambda: scheduler.sent() > 5 * _EVENTS_A_SECOND)
                 scheduler.answers.set()
@@ -41,7 +43,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
                 seconds = time.monotonic() - began
                 scheduler.complete_brief_application()
                 lag = max(lag, _worst_lag(url, scheduler, lambda: scalar(url, _BRIEF_DESCRIBED) > 0))
-                peak_bytes = peak_memory(follower.pid) or 0
+                peak_bytes = memory.peak_bytes
             finally:
                 follower.terminate()
         detail = f"the dump has {scheduler.dump_bytes / MB:,.0f} MB"

@@ -16,9 +16,10 @@ import orjson
 import psutil
 import psycopg
 
-from benchmarks.bench import MB, PROGRAM, Bench, Figure, peak_memory, scalar, stored_bytes
+from benchmarks.bench import MB, PROGRAM, Bench, Figure, scalar, stored_bytes
 from benchmarks.big_scheduler import Scheduler, serving
 from benchmarks.imports import time_import
+from benchmarks.memory import Memory
 from benchmarks.releases import OURS
 
 LISTED_PODS = 50_000
@@ -48,12 +49,13 @@ def measure(bench: Bench) -> Iterator[Figure]:
         serving(scheduler.answer) as address,
         _following(bench, url, api, "--scheduler", address) as follower,
     ):
+        memory = Memory(follower.pid)
         seconds = _await(lambda: min(scalar(url, _DESCRIBED), scalar(url, _BILLED)) >= LISTED_PODS)
         cpu_before = sum(follower.cpu_times()[:2])
         lag, late = _change_pods(url, api)
         cpu = (sum(follower.cpu_times()[:2]) - cpu_before) / (SECONDS + _CHANGES_AT[-1] + late)
         detail = f"{api.list_bytes / MB:,.0f} MB listed and in the tables after {seconds:.0f} s"
-        peak = (peak_memory(follower.pid) or 0) / MB
+        peak = memory.peak_bytes / MB
         yield Figure(f"Following {LISTED_PODS:,} pods, with their scheduler", peak, "MB", detail, at_most=512)
         detail = f"{cpu:.2f} cores; all in the tables {late:.0f} s after the last"
         yield Figure(f"  worst lag at {CHANGES_A_SECOND:,} changes a second", lag, "s", detail)

@@ -15,8 +15,9 @@ from typing import Any
 import psutil
 import psycopg
 
-from benchmarks.bench import MB, Bench, Figure, peak_memory, stored_bytes
+from benchmarks.bench import MB, Bench, Figure, stored_bytes
 from benchmarks.imports import FORK
+from benchmarks.memory import Memory
 from benchmarks.releases import OURS, Release
 
 _REPLAY = Path(__file__).resolve().parents[1] / "tests" / "support" / "replay.py"
@@ -93,6 +94,7 @@ def _follow(release: Release, database_url: str, recording: Path, *, speed: floa
         url, sent, seconds = _greeting(server, Path(log.name))
         ingest = [*release.program, "ingest", f"--scheduler={cluster}={url}", "--database", database_url]
         with _running([*ingest, "--log-format=json"], stderr=log) as follower:
+            memory = Memory(follower.pid)
 
             def pause() -> None:
                 time.sleep(_POLL_SECONDS)
@@ -113,7 +115,7 @@ def _follow(release: Release, database_url: str, recording: Path, *, speed: floa
                 gaps=gaps,
                 sent_per_second=sent / seconds,
                 events_per_second=stored / (ended - began),
-                peak_rss_bytes=peak_memory(follower.pid) or 0,
+                peak_rss_bytes=memory.peak_bytes,
                 cpu_seconds=_cpu_seconds(follower.pid) - cpu_before,
             )
 
@@ -152,5 +154,6 @@ def _await_events(
 
 
 def _cpu_seconds(pid: int) -> float:
-    times = psutil.Process(pid).cpu_times()
-    return times.user + times.system
+    """With its workers, whether they have ended or not."""
+    process = psutil.Process(pid)
+    return sum(sum(each.cpu_times()[:4]) for each in (process, *process.children()))

@@ -7,11 +7,11 @@ import msgspec
 from history.errors import BadInputError
 from history.log.facts import limits
 from history.log.facts.daos import AppDao, Dao, NodeDao, QueueDao, Resources, StateDump
-from history.log.facts.json_lines import check_timestamp, parse_event, state_of
+from history.log.facts.json_lines import DESCRIBING, check_timestamp, parse_event, state_of
 from history.log.facts.text import decode
 from history.log.facts.types import MAX_RECORD_BYTES, DeadLetter, Event, Observation
 from history.sources.dumps import ApplicationFilter
-from si_events.names import Detail, EventType
+from si_events.names import EventType
 
 #: A file or a push is given up once its unreadable records outnumber the others by this many.
 MAX_JUNK_RECORDS = 10_000
@@ -25,18 +25,6 @@ _snapshots: dict[int, msgspec.json.Decoder[Dao]] = {
     _NODE: msgspec.json.Decoder(NodeDao, strict=False),
     _QUEUE: msgspec.json.Decoder(QueueDao, strict=False),
 }
-#: Reading every snapshot in full would double an import's time. These events bring an object or change it.
-_DESCRIBING = frozenset(
-    (
-        Detail.DETAILS_NONE,
-        Detail.APP_NEW,
-        Detail.NODE_CAPACITY,
-        Detail.NODE_OCCUPIED,
-        Detail.QUEUE_DYNAMIC,
-        Detail.QUEUE_MAX,
-        Detail.QUEUE_GUARANTEED,
-    )
-)
 _resources: msgspec.json.Decoder[Resources] = msgspec.json.Decoder(Resources, strict=False)
 
 
@@ -47,7 +35,7 @@ def admit_event(line: bytes) -> Event:
         raise ValueError(_past(reason))
     if event.snapshot_header is not None:
         reason = _used_violation(bytes(event.snapshot_header.used_resource))
-        if not reason and event.detail in _DESCRIBING:
+        if not reason and event.detail in DESCRIBING:
             reason = _snapshot_violation(event)
         if reason:
             event.state_error = f"its state is {_past(reason)}"

@@ -15,7 +15,20 @@ from si_events.names import Detail
 LATEST_NS = 2**62
 MAX_UNKNOWN_BYTES = 2**20
 MAX_RESOURCE_BYTES = 2**16
-_REQUEST = Detail.APP_REQUEST.value
+#: Reading every snapshot in full would double an import's time. These events bring an object or change it.
+DESCRIBING = frozenset(
+    (
+        Detail.DETAILS_NONE,
+        Detail.APP_NEW,
+        Detail.NODE_CAPACITY,
+        Detail.NODE_OCCUPIED,
+        Detail.QUEUE_DYNAMIC,
+        Detail.QUEUE_MAX,
+        Detail.QUEUE_GUARANTEED,
+    )
+)
+#: The events whose snapshots are always read. Keeping the text of all would double a batch's memory.
+_KEEPING_STATE = DESCRIBING | {Detail.APP_REQUEST}
 
 _ENUM_KEYS = {"type": TYPES, "eventChangeType": CHANGES, "eventChangeDetail": DETAILS}
 _WIRE_KEYS = frozenset(WireEvent.__struct_encode_fields__)
@@ -111,9 +124,8 @@ def _attach_snapshot(event: Event, state: str) -> None:
         except ValueError as error:
             event.state_error = f"its state is not a JSON snapshot: {error}"
             return
-    # Keeping snapshots would double a batch's memory, and the fold reads few but those of requests.
     snapshot_header.used_resource = snapshot_header.used_resource.copy()
-    event.snapshot_header, event.state = snapshot_header, state if event.detail == _REQUEST else ""
+    event.snapshot_header, event.state = snapshot_header, state if event.detail in _KEEPING_STATE else ""
 
 
 def _read_unusual(line: bytes, bounded: bool) -> tuple[WireEvent, tuple[str, ...]]:

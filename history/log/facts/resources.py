@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
+from typing import Any
 
 import msgspec
 
@@ -12,6 +13,10 @@ class ResourceMap(msgspec.Struct, frozen=True, gc=False):
     id: int | None  # None for the empty map
     resources: dict[str, int]
     amounts: dict[str, int]  # less the zeros, which some releases send and others leave out
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """One that comes from another process is shared too."""
+        return resource_map_of, (self.resources,)
 
 
 def resource_map_of(resources: Mapping[str, int] | None) -> ResourceMap:

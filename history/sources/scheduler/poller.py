@@ -3,14 +3,12 @@
 import time
 from collections import deque
 
-from history.log.facts.types import Cursor, DeadLetter, Event, Fact, Heartbeat, Observation, Resume
-from history.sources.admission import admit_event
+from history.log.facts.types import Cursor, DeadLetter, Fact, Heartbeat, Observation, Resume
 from history.sources.scheduler.client import SchedulerClient, SchedulerError
 from history.sources.scheduler.clock import SchedulerClock
 from history.sources.scheduler.enrichment import Enricher
-from history.sources.scheduler.feed import EventFeed
 from history.sources.scheduler.follower_status import FollowerStatus
-from history.sources.scheduler.pages import Page
+from history.sources.scheduler.page_reader import CheckedPage, PageReader
 from history.sources.scheduler.poll_settings import PollSettings, retry_seconds
 from history.sources.sink import Sink
 
@@ -18,10 +16,10 @@ from history.sources.sink import Sink
 _FLUSH_SECONDS = 10
 
 
-def spare_seconds(before: Page, page: Page, now: float) -> float:
+def spare_seconds(before: CheckedPage, page: CheckedPage, now: float) -> float:
     """For how long a reader may pause, and still take twice as many events as the scheduler sends."""
     seconds_an_event = (page.asked_at - before.asked_at) / max(page.buffer_end - before.buffer_end, 1)
-    return max(0, page.asked_at + len(page.records) / 2 * seconds_an_event - now)
+    return max(0, page.asked_at + page.count / 2 * seconds_an_event - now)
 
 
 class EventPoller:
@@ -29,7 +27,7 @@ class EventPoller:
         self, client: SchedulerClient, sink: Sink, settings: PollSettings, status: FollowerStatus
     ) -> None:
         self._client, self._sink, self._settings, self._status = client, sink, settings, status
-        self._feed = EventFeed(client, self._cursor_of, settings.page_size)
+        self._pages = PageReader(client, self._cursor_of, settings, status)
         self._clock = SchedulerClock()
         self._enricher: Enricher | None = None
         self._instance: str | None = None
@@ -39,14 +37,14 @@ class EventPoller:
         self._current_at = float("-inf")  # all that the scheduler had sent by then is appended
         self._timed_at = time.monotonic()  # when the log last learnt the scheduler's time
         self._unflushed_at: float | None = None
-        self._last_page: Page | None = None  # without its records
+        self._last_page: CheckedPage | None = None  # without its events
         self.spare_seconds = 0.0
 
     def step(self) -> float:
         """Store the next page, and return the seconds to wait. The sink's errors pass through."""
         self.spare_seconds = 0.0
         try:
-            page = self._feed.read()
+            page = self._pages.read()
         except SchedulerError as error:
             self._status.fail("cannot read events", str(error))
             self._flush()
@@ -57,18 +55,19 @@ class EventPoller:
         self._store(page, enricher or self._meet(page))
         if enricher and self._last_page:
             self.spare_seconds = spare_seconds(self._last_page, page, time.monotonic())
-        self._last_page = page.first(0)
+        self._last_page = page.emptied()
         caught_up = page.end >= page.buffer_end
         if caught_up or time.monotonic() - (self._unflushed_at or page.asked_at) > _FLUSH_SECONDS:
             self._flush()
         self._status.polled_at, self._status.lag_events = page.asked_at, page.buffer_end - page.end
         self._status.current_at = max(self._status.current_at, self._current_at)
         self._status.recover()
-        if caught_up or page.fault or not page.records:
+        if not page.is_followed_at_once:
             return max(page.asked_at + self._settings.poll_seconds - time.monotonic(), 0)
         return 0
 
     def close(self) -> None:
+        self._pages.close()
         if self._enricher:
             self._enricher.close()
 
@@ -81,7 +80,7 @@ class EventPoller:
             self._sink.flush()
             self._unflushed_at = None
 
-    def _meet(self, page: Page) -> Enricher:
+    def _meet(self, page: CheckedPage) -> Enricher:
         """Turn to another instance. What was asked of the last one may have been answered by this one."""
         cursor = self._cursor_of(page.instance)
         self._next_id, self._clock, self._resume = cursor or 0, SchedulerClock(), None
@@ -95,11 +94,12 @@ class EventPoller:
         self._status.log.info("following", instance=page.instance, next_event_id=page.start)
         self._instance = page.instance
         self._marks.clear()
-        self.close()
+        if self._enricher:
+            self._enricher.close()
         self._enricher = Enricher(self._client, self._settings, self._clock, self._status)
         return self._enricher
 
-    def _store(self, page: Page, enricher: Enricher) -> None:
+    def _store(self, page: CheckedPage, enricher: Enricher) -> None:
         if page.start > self._next_id:
             self._status.log.warning(
                 "events left the scheduler's buffer unread: raise event.ringBufferCapacity",
@@ -108,7 +108,11 @@ class EventPoller:
             self._resume = Resume(0, page.instance, event_id=page.start)
             self._clock.miss_events()
             enricher.repair()
-        events, letters = self._parse(page)
+        events, letters = page.events, list(page.letters)
+        if letters:
+            self._status.log.warning(
+                "dead letters", count=len(letters), event_id=letters[0].line, reason=letters[0].reason
+            )
         heard = self._clock.hear_events(events, self._current_at)
         enricher.notice(events)
         self._advance(page)
@@ -129,37 +133,18 @@ class EventPoller:
             self._timed_at = page.asked_at
             facts.append(Heartbeat(self._clock.at(page.asked_at)))
         if facts or letters:
-            cursor = Cursor(page.instance, page.end, len(page.records) - len(events))
+            cursor = Cursor(page.instance, page.end, page.count - len(events))
             self._sink.append(facts, dead_letters=letters, cursor=cursor)
             self._unflushed_at = self._unflushed_at or time.monotonic()
         enricher.plan()
 
-    def _parse(self, page: Page) -> tuple[list[Event], list[DeadLetter]]:
-        events, letters = [], []
-        for event_id, record in enumerate(page.records, page.start):
-            try:
-                event = admit_event(record)
-            except ValueError as error:
-                problem: str | None = str(error)
-            else:
-                events.append(event)
-                problem = event.state_error
-            if problem:
-                letters.append(DeadLetter(f"scheduler {page.instance}", event_id, problem, record))
-        if letters:
-            first = letters[0]
-            self._status.log.warning(
-                "dead letters", count=len(letters), event_id=first.line, reason=first.reason
-            )
-        return events, letters
-
-    def _advance(self, page: Page) -> None:
+    def _advance(self, page: CheckedPage) -> None:
         self._next_id = page.end
         self._marks.append((page.buffer_end, page.asked_at))
         while self._marks and self._marks[0][0] <= page.end:
             self._current_at = self._marks.popleft()[1]
 
-    def _heartbeat_is_due(self, page: Page) -> bool:
+    def _heartbeat_is_due(self, page: CheckedPage) -> bool:
         quiet = (
             page.end >= page.buffer_end and page.asked_at - self._timed_at >= self._settings.heartbeat_seconds
         )

@@ -9,7 +9,8 @@ import pytest
 
 from history.sources.scheduler.client import SchedulerClient, SchedulerError
 from history.sources.scheduler.feed import EventFeed
-from history.sources.scheduler.pages import MAX_PAGE_BYTES, Page, read_page
+from history.sources.scheduler.page_reader import CheckedPage
+from history.sources.scheduler.pages import MAX_PAGE_BYTES, read_page
 from history.sources.scheduler.poller import spare_seconds
 from history.sources.scheduler.target import parse_targets
 from tests.sources.scheduler.scripted import Scripted
@@ -143,6 +144,6 @@ def test_a_scheduler_behind_our_cursor_is_an_error(client_of):
 
 @pytest.mark.parametrize(("sent_a_second", "spare"), [(100, 4.5), (1000, 0), (5000, 0)])
 def test_a_reader_has_time_to_spare_only_while_it_gains_on_the_scheduler(sent_a_second, spare):
-    before = Page("one", 0, 9000, 0, 10.0, [])
-    page = Page("one", 0, 9000 + sent_a_second, 1000, 11.0, [b"{}"] * 1000)
+    before = CheckedPage("one", 0, 0, 9001, 10.0)
+    page = CheckedPage("one", 1000, 2000, 9001 + sent_a_second, 11.0)
     assert spare_seconds(before, page, 11.5) == spare

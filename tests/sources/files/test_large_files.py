@@ -1,18 +1,19 @@
 """Reading in a second process gives what reading in this one gives, and leaves nothing behind."""
 
 import subprocess
+from contextlib import closing
 
-import psutil
 import pytest
 
 from history.errors import UnavailableError
 from history.sources.files.folders import open_files
-from history.sources.files.inputs import WORKER_BYTES, open_inputs
-from history.sources.files.parse_worker import parsing_in_worker
+from history.sources.files.inputs import WORKER_BYTES, open_inputs, read_files
 from history.sources.files.time_order import merge
+from history.sources.worker import Worker
 from tests.sources.files.layouts import ndjson, recorded
 from tests.support.cli import PROGRAM, RECORDINGS, start_cli
 from tests.support.tables import rows
+from tests.support.workers import has_ended, workers_of
 
 ODD = [
     b"not json",
@@ -32,45 +33,38 @@ def large(tmp_path):
     return path
 
 
-def readers(pid=None):
-    children = psutil.Process(pid).children()
-    return [
-        child
-        for child in children
-        if child.status() != "zombie" and "parse_worker" in " ".join(child.cmdline())
-    ]
-
-
-def test_every_kind_of_item_arrives_whole_and_in_order(tmp_path):
+def test_every_kind_of_item_arrives_whole_and_in_order(tmp_path, monkeypatch):
     (tmp_path / "odd").write_bytes(ndjson(ODD))
     paths = [RECORDINGS / "fork-story", RECORDINGS / "k8s-story", tmp_path / "odd"]
-    sources, sizes = open_files(paths), []
-    with parsing_in_worker(sources, sizes.append) as items:
-        assert list(items) == list(merge(sources))
-    assert sum(sizes) == sum(source.size for source in sources)
+    sources, progress = open_files(paths), []
+    monkeypatch.setattr("history.sources.files.inputs.WORKER_BYTES", 0)
+    with open_inputs(paths, lambda *told: progress.append(told)) as inputs:
+        assert workers_of()
+        assert list(inputs.items) == list(merge(sources))
+    assert progress[-1] == (sum(source.size for source in sources),) * 2
 
 
 def test_a_file_that_has_gone_is_named(tmp_path):
     (tmp_path / "gone").write_bytes(ndjson(ODD))
     sources = open_files([tmp_path / "gone"])
     (tmp_path / "gone").unlink()
-    with pytest.raises(FileNotFoundError, match="gone"), parsing_in_worker(sources, int) as items:
-        list(items)
+    with pytest.raises(FileNotFoundError, match="gone"), closing(Worker(read_files)) as worker:
+        list(worker.run(sources))
 
 
 def test_a_killed_reader_is_not_taken_for_the_end_of_the_file(large):
     with open_inputs([large]) as inputs, pytest.raises(UnavailableError, match="import them again"):
         next(inputs.items)
-        [reader] = readers()
+        [reader] = workers_of()
         reader.kill()
         list(inputs.items)
 
 
 def test_a_killed_import_leaves_no_reader(large, database_url, wait_for):
     with start_cli("import", large, "--database", database_url) as process:
-        [reader] = wait_for(lambda: readers(process.pid))
+        [reader] = wait_for(lambda: workers_of(process.pid))
         process.kill()
-        wait_for(lambda: not reader.is_running() or reader.status() == "zombie")
+        wait_for(lambda: has_ended(reader))
 
 
 def test_a_large_file_on_standard_input_by_its_device_name(tmp_path, database_url, engine):
