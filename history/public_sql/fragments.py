@@ -148,8 +148,8 @@ def _described_pods() -> Select[Any]:
         of_key.from_ns <= func.coalesce(pods.c.start_ns, pods.c.first_ns),
     )
     team = team.order_by(of_key.from_ns.desc()).limit(1)
-    values: dict[str, Value] = {**dict(pods.c.items()), **OF_POD, **endings.of_seen(), "tags": _ALL_TAGS}
-    values |= endings.HELD
+    values: dict[str, Value] = {**dict(pods.c.items()), **OF_POD, **endings.of_seen(pods.c.cluster_id)}
+    values |= {"tags": _ALL_TAGS} | endings.held(pods.c.cluster_id)
     del values["pool"], values["node_size"]
     values |= {
         "created_ns": told.created_ns,

@@ -1,4 +1,7 @@
-"""How a pod ended, and what that means for its usage and its run, as expressions on `holdings.joined`."""
+"""How a pod ended, and what that means for its usage and its run, as expressions on `holdings.joined`.
+
+Those with a subquery take the cluster: its number, as Citus needs, or in a view the column of `pods`.
+"""
 
 from sqlalchemy import (
     BigInteger,
@@ -27,7 +30,7 @@ from history.db.schema import (
 )
 from history.log.facts.kubernetes import FINAL_PHASES, OUT_OF_MEMORY, STATUS_UNKNOWN
 from history.times import SECOND
-from history.usage.holdings import Value
+from history.usage.holdings import Ns, Value
 
 SUCCEEDED, FAILED, STOPPED, RESCHEDULED = "succeeded", "failed", "stopped", "rescheduled"
 #: What a pod says of its run. The greatest among a run's steps is its result.
@@ -43,18 +46,18 @@ SAY = func.coalesce(_owner.say, _template.say)
 #: No kubelet told that its containers had ended.
 _IS_UNCONFIRMED = _told.exit_code.is_(None) | (_told.reason == STATUS_UNKNOWN)
 
-_later = pods.alias("later_try").c
-#: The scheduler placed the same pod again, as after a binding that failed. Kubernetes tells of the last try.
-_IS_EARLIER_TRY = case(
-    (
-        _told.uid.is_not(None) & (_pod.end_ns < func.coalesce(_told.finished_ns, _pod.end_ns + 1)),
+
+def _is_earlier_try(cluster_id: Ns) -> Value:
+    """The scheduler placed the same pod again, as after a failed binding. Kubernetes tells of the last."""
+    later = pods.alias("later_try").c
+    has_later = (
         exists()
-        .where(_later.cluster_id == _pod.cluster_id, _later.key == _pod.key, _later.pod_id > _pod.pod_id)
-        .where(_later.closed_ns >= _pod.closed_ns, _later.start_ns >= _pod.end_ns)
-        .correlate(pods),
-    ),
-    else_=False,
-)
+        .where(later.cluster_id == cluster_id, later.key == _pod.key, later.pod_id > _pod.pod_id)
+        .where(later.closed_ns >= _pod.closed_ns, later.start_ns >= _pod.end_ns)
+        .correlate(pods)
+    )
+    ended_early = _told.uid.is_not(None) & (_pod.end_ns < func.coalesce(_told.finished_ns, _pod.end_ns + 1))
+    return case((ended_early, has_later), else_=False)
 
 
 def _outcome(end_reason: Value) -> Value:
@@ -87,22 +90,20 @@ OF_UNSEEN: dict[str, Value] = {
 }
 
 
-def of_seen(end_reason: Value = _pod.end_reason) -> dict[str, Value]:
+def of_seen(cluster_id: Ns, end_reason: Value = _pod.end_reason) -> dict[str, Value]:
     """The same for a row of `pods`."""
+    is_earlier_try = _is_earlier_try(cluster_id)
     return {
-        **{name: case((~_IS_EARLIER_TRY, value)) for name, value in _OF_LAST_TRY.items()},
+        **{name: case((~is_earlier_try, value)) for name, value in _OF_LAST_TRY.items()},
         "restarts": _told.restarts,
-        "outcome": case((_IS_EARLIER_TRY, RESCHEDULED), else_=_outcome(end_reason)),
+        "outcome": case((is_earlier_try, RESCHEDULED), else_=_outcome(end_reason)),
     }
 
 
-#: Null if Kubernetes told nothing of the pod.
-OOM_KILLED = case(
-    (
-        _told.uid.is_not(None),
-        and_(_told.problems.contains([OUT_OF_MEMORY]).is_(True), ~_IS_EARLIER_TRY),
-    )
-)
+def oom_killed(cluster_id: Ns) -> Value:
+    """Null if Kubernetes told nothing of the pod."""
+    was_killed = _told.problems.contains([OUT_OF_MEMORY]).is_(True)
+    return case((_told.uid.is_not(None), and_(was_killed, ~_is_earlier_try(cluster_id))))
 
 
 def _verdict() -> Value:
@@ -125,7 +126,7 @@ def _verdict() -> Value:
 VERDICT = _verdict()
 
 
-def _lost_ns() -> Value:
+def _node_dead_ns(cluster_id: Ns) -> Value:
     """A dead node cannot end its pods, so the scheduler lists them until someone removes the node."""
     due_ns = case(
         (_told.disruption.is_distinct_from(_BY_COLLECTOR), func.coalesce(_told.due_ns, _told.deletion_ns))
@@ -133,7 +134,7 @@ def _lost_ns() -> Value:
     was_removed = (_pod.end_reason == "node_removed") | (_told.disruption == _BY_COLLECTOR)
     silence, heard = (node_readiness.alias(name).c for name in ("silence", "heard"))
     came_back = exists().where(
-        heard.cluster_id == _pod.cluster_id,
+        heard.cluster_id == cluster_id,
         heard.name == silence.name,
         ~heard.is_silent,
         heard.since_ns > silence.since_ns,
@@ -143,7 +144,7 @@ def _lost_ns() -> Value:
     is_due_soon = due_ns <= since_ns + _GIVEN_UP_WITHIN_NS
     by_node = (
         select(case((is_due_soon, func.greatest(due_ns, since_ns)), else_=since_ns))
-        .where(silence.cluster_id == _pod.cluster_id, silence.name == nodes.c.name, silence.is_silent)
+        .where(silence.cluster_id == cluster_id, silence.name == nodes.c.name, silence.is_silent)
         .where(silence.since_ns >= _pod.start_ns, ~came_back.correlate_except(heard.name.table))
         .correlate_except(silence.name.table)
     )
@@ -154,12 +155,14 @@ def _lost_ns() -> Value:
     ).cast(BigInteger)
 
 
-_LOST_NS = _lost_ns()
-_is_cut = func.coalesce(_pod.until_ns, OPEN_NS) > _LOST_NS
-#: From when its time is its dead node's, and no longer its usage.
-LOST_NS = case((_pod.from_ns.is_not(None) & _is_cut, func.greatest(_LOST_NS, _pod.from_ns)))
-#: The columns of `pods` that say what it is billed for.
-HELD: dict[str, Value] = {
-    "until_ns": func.coalesce(LOST_NS, _pod.until_ns),
-    "estimated": _pod.estimated | LOST_NS.is_not(None),
-}
+def lost_ns(cluster_id: Ns) -> Value:
+    """From when its time is its dead node's, and no longer its usage."""
+    dead_ns = _node_dead_ns(cluster_id)
+    is_cut = func.coalesce(_pod.until_ns, OPEN_NS) > dead_ns
+    return case((_pod.from_ns.is_not(None) & is_cut, func.greatest(dead_ns, _pod.from_ns)))
+
+
+def held(cluster_id: Ns) -> dict[str, Value]:
+    """The columns of `pods` that say what it is billed for."""
+    lost = lost_ns(cluster_id)
+    return {"until_ns": func.coalesce(lost, _pod.until_ns), "estimated": _pod.estimated | lost.is_not(None)}

@@ -64,15 +64,16 @@ class Basis(NamedTuple):
 
 def of_pods(basis: Basis, chosen: ColumnElement[bool]) -> Select[Any]:
     """The facts of some rows of `pods`, with the content of their keys in place of the ids."""
-    outcome = endings.of_seen() | {
+    oom_killed = endings.oom_killed(basis.cluster_id)
+    outcome = endings.of_seen(basis.cluster_id) | {
         "end_reason": _pod.end_reason,
-        "oom_killed": endings.OOM_KILLED,
-        "oom_limit": case((endings.OOM_KILLED, _told.oom_limit_bytes)),
+        "oom_killed": oom_killed,
+        "oom_limit": case((oom_killed, _told.oom_limit_bytes)),
         "start_estimated": _pod.start_estimated,
         "wait_reasons": func.jsonb_path_query_array(_pod.waits, literal_column("'$[*].reason'"), type_=JSONB),
     }
     own = {name: _pod[name] for name in pod_facts.c.keys() if name in _pod} | {  # noqa: SIM118
-        **endings.HELD,
+        **endings.held(basis.cluster_id),
         "is_long": _pod.closed_ns - _pod.first_ns > DAY_NS,
         "app_serial": _app.serial,
         "node_serial": keys.LOOKUPS["node_serial"].key,
@@ -81,8 +82,9 @@ def of_pods(basis: Basis, chosen: ColumnElement[bool]) -> Select[Any]:
         "allocation_key": _pod.key,
         "pod_name": holdings.pod_name,
     }
+    keyed = _key_values(basis, OF_POD | holdings.of_its_node(basis.cluster_id), null())
     described = (
-        select(*labelled(own | holds.INPUTS | _in_run() | outcome | _key_values(basis, OF_POD, null())))
+        select(*labelled(own | holds.INPUTS | _in_run() | outcome | keyed))
         .select_from(holdings.joined())
         .where(_pod.cluster_id == basis.cluster_id, _pod.closed_ns >= basis.pods_from_ns, chosen)
         .cte("described")
@@ -136,7 +138,7 @@ def of_unseen_pods(basis: Basis, observed_ns: int, chosen: ColumnElement[bool]) 
     )
     asked = func.lower(func.coalesce(*labels), type_=Text)
     path = case((func.starts_with(asked + ".", "root."), asked), else_="root." + asked)
-    values = unseen_pods.OF_POD | {
+    values = unseen_pods.of_pod(basis.cluster_id) | {
         "queue": func.coalesce(_app.queue, path),
         "user_name": func.coalesce(_app.user_name, _template.creator),
     }

@@ -77,10 +77,10 @@ def node_labels_at(at_ns: Ns) -> Value:
     return func.coalesce(labels_at(nodes, at_ns), node_labels)
 
 
-def _of_node_at(column: str, at_ns: Ns) -> Value:
+def _of_node_at(cluster_id: Ns, column: str, at_ns: Ns) -> Value:
     span = node_spans.c
     found = select(span[column]).where(
-        span.cluster_id == nodes.c.cluster_id,
+        span.cluster_id == cluster_id,
         span.node_serial == nodes.c.serial,
         span.from_ns <= at_ns,
         span.until_ns > at_ns,
@@ -88,8 +88,8 @@ def _of_node_at(column: str, at_ns: Ns) -> Value:
     return found.correlate_except(node_spans).scalar_subquery()
 
 
-def pool_at(at_ns: Ns) -> Value:
-    return _of_node_at("pool", at_ns)
+def pool_at(cluster_id: Ns, at_ns: Ns) -> Value:
+    return _of_node_at(cluster_id, "pool", at_ns)
 
 
 def merged(under: Value, over: Value) -> Value:
@@ -152,6 +152,15 @@ _sized_ns = func.greatest(
     func.least(nodes.c.start_ns + literal(QUARTER_HOUR_NS, BigInteger), pods.c.until_ns - 1),
 )
 
+
+def of_its_node(cluster_id: Ns) -> dict[str, Value]:
+    """The part of `OF_POD` that takes subqueries, which Citus runs only if they have the cluster's number."""
+    return {
+        "pool": pool_at(cluster_id, _started_ns),
+        "node_size": _of_node_at(cluster_id, "node_size", _sized_ns),
+    }
+
+
 #: The value behind each dimension's column, and behind the ids that filters take.
 OF_POD: dict[str, Value] = {
     "partition_id": applications.c.partition_id,
@@ -164,8 +173,7 @@ OF_POD: dict[str, Value] = {
     "node": nodes.c.name,
     "node_id": pods.c.node_id,
     "instance_type": instance_type,
-    "pool": pool_at(_started_ns),
-    "node_size": _of_node_at("node_size", _sized_ns),
+    **of_its_node(nodes.c.cluster_id),
     "namespace": _by_namespace(*_NAMESPACES),
     "kind": pods.c.kind,
     "pod_name": pod_name,

@@ -6,7 +6,7 @@ Each is an expression on `applications`. Citus runs such a subquery only if it n
 from functools import cache
 from typing import Any, cast
 
-from sqlalchemy import ScalarSelect, Select, Text, and_, case, func, select, union_all
+from sqlalchemy import ScalarSelect, Select, Text, and_, case, func, literal, select, union_all
 from sqlalchemy.sql.visitors import replacement_traverse
 
 from history.db.schema import (
@@ -99,6 +99,8 @@ def _of_its_pods(cluster_id: int | Value, *columns: Any) -> Select[Any]:
     )
     both = union_all(*halves).subquery()
     swapped: dict[Any, Any] = {pods: both, **{pods.c[name]: both.c[name] for name in names}}
+    if isinstance(cluster_id, int):  # Postgres does not carry it out of the union to the joined tables
+        swapped[pods.c.cluster_id] = literal(cluster_id)
     query = select(*columns).select_from(with_kubernetes(pods)).where(~pod_templates.c.placeholder)
     found: Any = replacement_traverse(query, {}, lambda element, **_: swapped.get(element))
     return cast(Select[Any], found).correlate(applications)

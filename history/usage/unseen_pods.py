@@ -56,13 +56,18 @@ OF_POD: dict[str, Value] = holdings.OF_POD | {
     "workload": func.coalesce(
         holdings.workload_by_kubernetes, holdings.without_generated_suffix(_template.application)
     ),
-    "pool": holdings.pool_at(_started_ns),
+    "pool": holdings.pool_at(_pod.cluster_id, _started_ns),
     "node_size": cast(null(), Text),
     "node_labels": holdings.node_labels_at(_started_ns),
     "namespace_labels": holdings.labels_at(namespaces, _started_ns),
 }
 #: What a team's filter reads.
 KEYED: dict[str, Value] = {"key_id": unseen_facts.c.key_id, "dated_ns": unseen_facts.c.first_ns}
+
+
+def of_pod(cluster_id: int) -> dict[str, Value]:
+    """`OF_POD`, in a form whose pool Citus can find."""
+    return OF_POD | {"pool": holdings.pool_at(cluster_id, _started_ns)}
 
 
 def is_unseen(cluster_id: int, pods_from_ns: int) -> ColumnElement[bool]:

@@ -9,57 +9,9 @@ import pytest
 from history.db.connect import open_engine
 from history.db.schema import metadata
 from tests.access import rivals
+from tests.citus.questions import COMMANDS, QUERIES, STORIES, fill
 from tests.support.cli import RECORDINGS, call_cli
 from tests.support.postgres import execute, with_parameters
-
-MIDWAY = "2026-12-25T10:44:30Z"
-COMMANDS = (
-    "status --show gaps",
-    "verify",
-    "usage --by cluster,queue,user,instance_type --peak",
-    f"usage --by application,node,label:spark-role --step 15m --from {MIDWAY}",
-    *(f"report {name}" for name in ("utilization", "waits", "preemptions", "quotas")),
-    *(f"report {name}" for name in ("efficiency", "workloads", "demand", "failures")),
-    "usage --by application --top 2",
-    "usage --by team,workload,label:team",
-    *("billing statement 2026-03", "billing statement 2026-04", "billing explain 2026-03"),
-    *("pods --phase Failed", "pod pod-own", "pod pod-unseen"),
-    "apps --sort wait",
-    f"apps --at {MIDWAY} --state running",
-    "apps --label spark-role=driver",
-    "app train-resnet --cluster {cluster}",
-    f"pods --at {MIDWAY}",
-    f"queues --at {MIDWAY}",
-    "queues --all --under root.prod --cluster {cluster}",
-    f"nodes --at {MIDWAY} --pods",
-    "nodes --all",
-    "partitions",
-    "events --object train-resnet --with-state --cluster {cluster}",
-    "lineage train-resnet --cluster {cluster}",
-    f"state node-1 --at {MIDWAY} --cluster {{cluster}}",
-    "versions root.prod.etl --cluster {cluster}",
-    "lives nightly-report",
-    *(
-        "apps --team ours",
-        "apps --sort cost",
-        "pods --team ours",
-        "events --team ours",
-        "nodes --all --team ours",
-    ),
-    "events --queue root.prod.etl --cluster {cluster}",
-)
-QUERIES = (
-    *(f"SELECT * FROM {name}()" for name in ("usage", "pod_usage", "latest_daos", "described_usage")),
-    *(f"SELECT * FROM {name}()" for name in ("efficiency", "workloads", "demand", "costs", "pod_costs")),
-    *(f"SELECT * FROM {name}(step => '1 month')" for name in ("usage_by_step", "utilization")),
-    *(f"SELECT * FROM {name}_at('{MIDWAY}')" for name in ("queues", "nodes", "applications")),
-    "WITH a AS MATERIALIZED (TABLE applications) SELECT l.* FROM a, lineage(a.id, NULL, a.cluster) l",
-    """SELECT cluster, a.queue, count(*) FROM allocations p JOIN applications a USING (cluster)
-       WHERE a.id = p.application_ulid GROUP BY 1, 2""",
-    "SELECT cluster, node, sum_resources(resource) FROM allocations GROUP BY 1, 2",
-)
-
-STORIES = {"east": "fork-story", "west": "stock-1.8-story"}
 
 
 def answers(url):
@@ -80,14 +32,10 @@ def distribute(url, *options):
 
 
 @pytest.fixture(scope="module")
-def moved(citus):
+def moved(citus, tmp_path_factory):
     """A database that was filled first and then distributed, and its earlier answers."""
     url = citus.create_with_citus()
-    engine = open_engine(url)
-    rivals.load(engine)
-    engine.dispose()
-    for cluster, story in (STORIES | {"north": "k8s-story"}).items():
-        call_cli("import", RECORDINGS / story, "--cluster", cluster, "--database", url).ok()
+    fill(url, tmp_path_factory.mktemp("bill"))
     before = answers(url)
     assert "are now spread over 4 shard(s)" in distribute(url, "--shards", 4).ok().stderr
     return url, before

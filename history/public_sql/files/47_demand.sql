@@ -9,12 +9,14 @@ RETURNS TABLE (
 )
 LANGUAGE plpgsql STABLE SET plan_cache_mode = force_custom_plan SET jit = off SET work_mem = '64MB' AS $$
 #variable_conflict use_column
+DECLARE
+    p_places jsonb;
+    p_figures jsonb;
 BEGIN
     IF p_from >= p_until THEN
         RETURN;
     END IF;
     PERFORM {{ store }}.require_pods(p_cluster, p_from);
-    RETURN QUERY
     WITH RECURSIVE alive AS MATERIALIZED (
         -- All lives of one name are one `place`.
         SELECT q.id, q.parent_id, t.name AS partition, q.path, q.start_ns,
@@ -106,6 +108,17 @@ BEGIN
         FROM (SELECT *, sum(length_ns) OVER (PARTITION BY sweep, slot ORDER BY level) AS up_to_ns FROM levels) ranked
         JOIN (SELECT * FROM gauges JOIN places USING (place) LEFT JOIN limits USING (place, resource) OFFSET 0) g USING (sweep, slot)
         GROUP BY 1, 2, 3, 4
+    )
+    SELECT (SELECT jsonb_agg(p) FROM places p), (SELECT jsonb_agg(f) FROM figures f) INTO p_places, p_figures;
+    -- A statement of its own: on Citus, the one above runs on a worker, where no function may read tables.
+    RETURN QUERY
+    WITH places AS (
+        SELECT * FROM jsonb_to_recordset(p_places) p (place integer, partition text, path text, id text, whole_ns numeric)
+    ), figures AS (
+        SELECT * FROM jsonb_to_recordset(p_figures) f (
+            place integer, resource text, guaranteed numeric, maximum numeric, size_ns numeric,
+            p50 numeric, p95 numeric, p99 numeric, peak numeric, over_ns numeric
+        )
     ), advised AS (
         SELECT p.place, a.* FROM {{ store }}.demand_advice(p_cluster, ARRAY[p_from, p_until], NULL, (
             SELECT jsonb_agg(jsonb_build_object(
@@ -115,7 +128,7 @@ BEGIN
         )) a
         JOIN places p ON coalesce(p.partition, '') = a.partition AND p.path = a.queue
     )
-    SELECT p.partition, p.path, p.id COLLATE "default", resource, p.whole_ns, f.size_ns, f.p50, f.p95, f.p99, f.peak,
+    SELECT p.partition, p.path, p.id, resource, p.whole_ns, f.size_ns, f.p50, f.p95, f.p99, f.peak,
            f.guaranteed, coalesce(f.maximum, a.maximum), f.over_ns, a.advice, a.suggested, a.at_stake_ns, a.pools
     FROM figures f FULL JOIN advised a USING (place, resource) JOIN places p USING (place);
 END $$;

@@ -48,7 +48,7 @@ def changes_of(
     model = reader.cost_model()
 
     def pool(at_ns: Any) -> Any:
-        own = holdings.pool_at(at_ns)
+        own = holdings.pool_at(cluster.id, at_ns)
         label = model.pool_label if model else None
         return keys.pool_of(own, holdings.node_labels_at(at_ns), label)
 

@@ -65,7 +65,7 @@ def node_conditions(
     own = {name: values for name, values in given.items() if dimension_of(name).of_nodes}
     of_node = holdings.OF_NODE | {
         "node_labels": holdings.node_labels_at(window.end_ns - 1),
-        "pool": holdings.pool_at(window.end_ns - 1),
+        "pool": holdings.pool_at(cluster.id, window.end_ns - 1),
     }
     yield from scope_of(reader.whole(), cluster, own).conditions(of_node)
     if own != given:

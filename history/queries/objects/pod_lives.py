@@ -78,7 +78,7 @@ def _find(reader: Reader, cluster: Cluster, text: str, at_ns: int | None) -> lis
         values, dimensions = source.values, holdings.OF_POD if source.seen else OF_UNSEEN
         details = DETAILS | TIMES | {name: dimensions[name] for name in OF_PLACE}
         details["closed_ns"] = _p.closed_ns if source.seen else literal(-1)
-        details["lost_at"] = endings.LOST_NS if source.seen else null()
+        details["lost_at"] = endings.lost_ns(cluster.id) if source.seen else null()
         query = source.select(0, *conditions).add_columns(*holdings.labelled(details))
         if source.seen:
             query = query.where(~source.pod.superseded)

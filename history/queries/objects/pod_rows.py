@@ -66,7 +66,7 @@ class PodRows:
         by_scheduler |= {"resources": resource_maps.c.resources} | preemption_for(scope, self.pod)
         dimensions = holdings.OF_POD if seen else unseen_pods.OF_POD
         values = {name: dimensions[name] for name in _DIMENSIONS} | _BY_KUBERNETES
-        values |= endings.of_seen(columns["end_reason"]) if seen else endings.OF_UNSEEN
+        values |= endings.of_seen(cluster.id, columns["end_reason"]) if seen else endings.OF_UNSEEN
         if seen:
             values |= by_scheduler | {
                 name: columns[name]
@@ -100,7 +100,7 @@ class PodRows:
         """The conditions must leave out the pods that closed before `since_ns`."""
         columns, cluster = holdings.labelled(self.values), self.cluster
         if not self.seen:
-            keyed = unseen_pods.OF_POD | unseen_pods.KEYED
+            keyed = unseen_pods.of_pod(cluster.id) | unseen_pods.KEYED
             rows = unseen_pods.select_unseen(cluster.id, cluster.observed_ns, *columns)
             return rows.where(*conditions, *self._scope.conditions(keyed))
         rows = select(*list[Any](columns)).select_from(

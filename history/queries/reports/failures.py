@@ -202,7 +202,7 @@ def _unseen(scope: Scope, periods: Periods) -> Iterator[_Ending]:
     }
     own = unseen_pods.KEYED
     ended = unseen_pods.select_unseen(
-        cluster.id, cluster.observed_ns, *holdings.labelled(alike | own | unseen_pods.OF_POD)
+        cluster.id, cluster.observed_ns, *holdings.labelled(alike | own | unseen_pods.of_pod(cluster.id))
     ).where(
         unseen_facts.c.first_ns < window.end_ns,
         _told.finished_ns >= window.start_ns,
