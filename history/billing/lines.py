@@ -38,9 +38,9 @@ class Line:
 
     @property
     def mean_rate(self) -> Decimal | None:
-        """The cost of one `unit`, of those that have a price."""
+        """The cost of one `unit`, of those that have a price. A cost that rounds to nothing tells no rate."""
         priced = Fraction(self.amount) - Fraction(self.unpriced_amount)
-        if self.cost is None or not priced or self.charge in (FIXED, ADJUSTMENT):
+        if not self.cost or not priced or self.charge in (FIXED, ADJUSTMENT):
             return None
         return units.ratio(*(Fraction(self.cost) / priced).as_integer_ratio(), _RATE_PLACES)
 

@@ -19,8 +19,14 @@ def print_result(result: "Result", format: Format) -> None:
 
 def _rounded(result: "Result") -> list[dict[str, Any]]:
     """For the eye, each column gets just the decimals that show two digits of its smallest figure."""
+    from history.columns import type_of, types
+    from history.queries.core.units import describe_duration
+
     rows = [dict(row) for row in result.rows]
     for name in result.columns:
+        for row in rows:
+            if isinstance(row.get(name), dict) and type_of(name, row[name]) is types.WORD_SECONDS:
+                row[name] = ", ".join(f"{word} {describe_duration(its)}" for word, its in row[name].items())
         cells = [row for row in rows if isinstance(row.get(name), Decimal)]
         if figures := [row[name] for row in cells if row[name]]:
             given = max(-figure.as_tuple().exponent for figure in figures)

@@ -29,6 +29,8 @@ _UNDER_VIEWS = text("""
         AND used.relnamespace = 'history_store'::regnamespace AND used.relkind IN ('r', 'p')
 """)
 
+_Step = Callable[[Connection], None]
+
 
 class Spread(NamedTuple):
     moved_tables: int
@@ -36,17 +38,18 @@ class Spread(NamedTuple):
     nodes: int
 
 
-def distribute(engine: Engine, shards: int | None, install: Callable[[Connection], None]) -> Spread:
+def distribute(engine: Engine, shards: int | None, *, before: _Step, after: _Step) -> Spread:
     """Spread the tables that are not spread yet, with their rows, in one transaction.
 
-    `install` then makes the views and functions again, since those for teams differ on Citus.
+    Citus makes each view again for each table under it, so `before` drops the teams' many views.
+    `after` makes all views and functions anew, since those for teams differ on Citus.
     """
     try:
         with engine.begin() as connection:
             connection.execute(text("SET TRANSACTION ISOLATION LEVEL READ COMMITTED"))
             _require_citus(connection)
             _refuse_team_roles(connection)
-            moved = _move_tables(connection, shards) if _local_tables(connection) else 0
+            moved = _move_tables(connection, shards, before) if _local_tables(connection) else 0
             stored_shards, nodes = _layout(connection)
             if shards not in (None, stored_shards):
                 raise RefusedError(
@@ -54,7 +57,7 @@ def distribute(engine: Engine, shards: int | None, install: Callable[[Connection
                     "change that with Citus's alter_distributed_table"
                 )
             if moved:
-                install(connection)
+                after(connection)
             admit_readers(connection)
             return Spread(moved, stored_shards, nodes)
     except exc.DBAPIError as error:
@@ -129,7 +132,7 @@ def _stored_tables(connection: Connection) -> list[str]:
     return list(connection.scalars(stored, {"names": list(metadata.tables)}))
 
 
-def _move_tables(connection: Connection, shards: int | None) -> int:
+def _move_tables(connection: Connection, shards: int | None, before: _Step | None = None) -> int:
     settings = {
         "lock_timeout": _LOCK_TIMEOUT,
         "statement_timeout": "0",
@@ -142,6 +145,8 @@ def _move_tables(connection: Connection, shards: int | None) -> int:
     connection.execute(text(f"LOCK TABLE {', '.join(_stored_tables(connection))} IN ACCESS EXCLUSIVE MODE"))
     # Of two such commands, the second has waited for the lock and now finds no work.
     names = sorted(_local_tables(connection), key=lambda name: name != progress.fullname)
+    if names and before:
+        before(connection)
     for name in names:
         if name == clusters.fullname:
             call = "create_reference_table(:name)"

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from sqlalchemy import Connection, Table, func, select, text
+from sqlalchemy import Connection, Table, TextClause, func, select, text
 
 from history.db.schema import DAY_NS, OPEN_NS, SCHEMA, blocks, events, pods
 
@@ -37,6 +37,12 @@ _WOULD_BLOCK_CITUS = text("""
         WHERE pid = pg_backend_pid() AND relation = CAST(:parent AS regclass) AND mode <> 'AccessShareLock'
     )
 """)
+_PARTITIONS = text("""
+    SELECT relname FROM pg_inherits JOIN pg_class ON pg_class.oid = inhrelid
+    WHERE inhparent = CAST(:parent AS regclass)
+""")
+#: Also those that are newer than the transaction's snapshot. It locks them all.
+_PARTITIONS_NOW = text("SELECT relid::text FROM pg_partition_tree(CAST(:parent AS regclass)) WHERE level = 1")
 _NAME = re.compile(r".*_(?:open|(?P<day>\d{8})(?:_(?P<weeks>\d+)w)?)")
 
 
@@ -78,14 +84,8 @@ def ensure(connection: Connection, table: Table, times_ns: Iterable[int]) -> set
     return needed
 
 
-def stored(connection: Connection, table: Table) -> list[Span]:
-    names = connection.scalars(
-        text(
-            "SELECT relname FROM pg_inherits JOIN pg_class ON pg_class.oid = inhrelid "
-            "WHERE inhparent = CAST(:parent AS regclass)"
-        ),
-        {"parent": table.fullname},
-    )
+def stored(connection: Connection, table: Table, listing: TextClause = _PARTITIONS) -> list[Span]:
+    names = connection.scalars(listing, {"parent": table.fullname})
     return sorted(_span_of(found) for name in names if (found := _NAME.fullmatch(name)))
 
 
@@ -95,18 +95,18 @@ def _holding(spans: list[Span], week_ns: int) -> Span | None:
 
 def _make(connection: Connection, table: Table, week_ns: int) -> Span:
     if connection.scalar(_WOULD_BLOCK_CITUS, {"parent": table.fullname}):
-        return _attach(connection, table, week_ns)
+        return _attach(connection, table, week_ns, _PARTITIONS_NOW)
     # Attaching keeps every other writer from doing so until the commit, which may be hours away.
     with _CREATING, connection.engine.begin() as short:
         short.execute(text("SET TRANSACTION ISOLATION LEVEL READ COMMITTED"))
-        span = _attach(short, table, week_ns)
+        span = _attach(short, table, week_ns, _PARTITIONS)
     connection.execute(text(f"LOCK TABLE {span.name(table)} IN ROW EXCLUSIVE MODE"))  # to see it
     return span
 
 
-def _attach(connection: Connection, table: Table, week_ns: int) -> Span:
+def _attach(connection: Connection, table: Table, week_ns: int, listing: TextClause) -> Span:
     connection.execute(select(func.pg_advisory_xact_lock(_CREATION_LOCK)))  # clusters reach a week together
-    spans = stored(connection, table)
+    spans = stored(connection, table, listing)
     if span := _holding(spans, week_ns):
         return span
     span = OPEN if week_ns == OPEN_NS else Span(week_ns, _weeks(connection, spans, week_ns))

@@ -29,6 +29,13 @@ _LEFT_BY_MIGRATIONS = text(f"""
 
 
 def install(connection: Connection) -> None:
+    install_without_teams(connection)
+    run(connection, team_views.scripts(connection, _files("16", "60")))
+    admit_teams(connection)
+
+
+def install_without_teams(connection: Connection) -> None:
+    """The teams' schema is dropped, so `install` must follow in the same transaction."""
     # Private ones may change their columns, which replacing forbids. Public ones rest on them meanwhile.
     outdated = connection.execute(_PRIVATE).all()
     for kind, name in outdated:
@@ -42,8 +49,6 @@ def install(connection: Connection) -> None:
     for name in connection.scalars(_LEFT_BY_MIGRATIONS).all():
         run(connection, [f"SELECT {SCHEMA}.{name}()", f"DROP FUNCTION {SCHEMA}.{name}"])
     citus.admit_readers(connection)  # to the tables that the views have begun to read
-    run(connection, team_views.scripts(connection, _files("16", "60")))
-    admit_teams(connection)
 
 
 def admit_teams(connection: Connection) -> None:

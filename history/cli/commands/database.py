@@ -36,9 +36,11 @@ def distribute(
 ) -> None:
     """Spread the tables over Citus, by cluster. It is safe to run again."""
     from history.db import citus
-    from history.public_sql.install import install
+    from history.public_sql.install import install, install_without_teams
 
-    spread = citus.distribute(connect(database, data_dir), shards, install)
+    spread = citus.distribute(
+        connect(database, data_dir), shards, before=install_without_teams, after=install
+    )
     state = "are now" if spread.moved_tables else "were already"
     note(f"The tables {state} spread over {spread.shards} shard(s) on {spread.nodes} node(s).")
 

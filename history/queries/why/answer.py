@@ -39,13 +39,14 @@ class Waiter(NamedTuple):
     chosen: ColumnElement[bool]  # its pod facts
     start_ns: int
     user: str | None
+    application_ulid: str | None = None  # unless it is a pod
 
     @classmethod
     def of_application(cls, reader: Reader, found: Found) -> "Waiter":
         app = applications.c
         its = select(app.serial, app.user_name).where(app.cluster_id == found.cluster.id, app.id == found.id)
         serial, user = reader.whole().execute(its).one()
-        return cls(found.cluster, _fact.app_serial == serial, found.start_ns, user)
+        return cls(found.cluster, _fact.app_serial == serial, found.start_ns, user, found.id)
 
     @classmethod
     def of_pod(cls, life: Life) -> "Waiter":
@@ -79,7 +80,7 @@ class Wait:
         told = [
             (reason, ns, each, its) for (reason, each), (_, ns), its in zip(held, longest, named, strict=True)
         ]
-        return words.sentence(opening, timeline, told)
+        return words.sentence(opening, timeline, told, self._waiter.application_ulid)
 
     def _holding(self, code: int, chosen: Any) -> Any:
         reason = self.timeline.reasons[code]

@@ -104,28 +104,33 @@ def is_worth_showing(span: Row) -> bool:
     return span["cause"] != Cause.UNKNOWN or bool(span["seconds"] >= units.seconds(BRIEF_NS))
 
 
-def holder(row: Row) -> str:
+def holder(row: Row, own_ulid: str | None = None) -> str:
+    """`own_ulid` is of the application that the sentence is about."""
+    if own_ulid and row["application_ulid"] == own_ulid:
+        return "its own pods"
     return f"{row['application_id']} ({row['queue']})" if row["queue"] else str(row["application_id"])
 
 
-def holding(row: Row) -> str:
-    return f"{holder(row)} {_number(row['held'])}"
+def holding(row: Row, own_ulid: str | None = None) -> str:
+    return f"{holder(row, own_ulid)} {_number(row['held'])}"
 
 
-def _who_held(reason: Reason, whole: float | None, holders: list[Row]) -> str:
+def _who_held(reason: Reason, whole: float | None, holders: list[Row], own_ulid: str | None) -> str:
     if not holders:
         return ""
     if not reason.resource:
-        *first, last = map(holder, holders)
+        *first, last = (holder(each, own_ulid) for each in holders)
         verb = "had reserved them" if reason.cause == Cause.RESERVED else "ran"
         return f": {', '.join(first)}{' and ' * bool(first)}{last} {verb}"
     largest = holders[0]
     of = f" of {_number(units.size(reason.resource, round(whole)))}" if whole else ""
-    others = [holding(each) for each in holders[1:] if 2 * each["held"] >= largest["held"]]
-    return ", ".join([f": {holder(largest)} held {_number(largest['held'])}{of}", *others])
+    others = [holding(each, own_ulid) for each in holders[1:] if 2 * each["held"] >= largest["held"]]
+    return ", ".join([f": {holder(largest, own_ulid)} held {_number(largest['held'])}{of}", *others])
 
 
-def sentence(opening: str, timeline: Timeline, told: list[tuple[Reason, int, Holding, list[Row]]]) -> str:
+def sentence(
+    opening: str, timeline: Timeline, told: list[tuple[Reason, int, Holding, list[Row]]], own_ulid: str | None
+) -> str:
     """`told` has the reasons to tell, each with how long it held, and who held the room."""
     if timeline.total_ns < BRIEF_NS:
         return opening
@@ -133,5 +138,6 @@ def sentence(opening: str, timeline: Timeline, told: list[tuple[Reason, int, Hol
     for reason, length_ns, held, holders in told:
         is_whole = duration(length_ns) == duration(timeline.total_ns)
         length = "all of it" if is_whole else duration(length_ns)
-        parts.append(f"For {length} {_what_held(reason)}{_who_held(reason, held.whole, holders)}.")
+        who = _who_held(reason, held.whole, holders, own_ulid)
+        parts.append(f"For {length} {_what_held(reason)}{who}.")
     return " ".join(parts)

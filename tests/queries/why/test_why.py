@@ -61,7 +61,7 @@ def holders(row):
 def test_an_operator_is_told_of_every_holder(client):
     told = body(client("all", "/api/v2/why/job"))
     assert told["notes"] == [
-        "Waited 1 h 30 min. For 1 h root.p.a's quota had no 3 cores left: job (root.p.a) held 4 of 6. "
+        "Waited 1 h 30 min. For 1 h root.p.a's quota had no 3 cores left: its own pods held 4 of 6. "
         "For 30 min the small pool had no 4 cores free: mate (root.p.b) held 6 of 16, <b>secret (root.c) 5, "
         "secret-too (root.c) 4."
     ]
