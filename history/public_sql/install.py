@@ -46,8 +46,11 @@ def install_without_teams(connection: Connection) -> None:
     for kind in ("FUNCTION", "VIEW"):
         if names := [f"{SCHEMA}.outdated_{name}" for its_kind, name in outdated if its_kind == kind]:
             connection.execute(text(f"DROP {kind} {', '.join(names)}"))
-    for name in connection.scalars(_LEFT_BY_MIGRATIONS).all():
+    for name in (left := connection.scalars(_LEFT_BY_MIGRATIONS).all()):
         run(connection, [f"SELECT {SCHEMA}.{name}()", f"DROP FUNCTION {SCHEMA}.{name}"])
+    if left and citus.is_enabled(connection):
+        # Citus cannot run a view that was made before a column of one of its tables was dropped.
+        install_without_teams(connection)
     citus.admit_readers(connection)  # to the tables that the views have begun to read
 
 

@@ -13,8 +13,10 @@ from history.sources.admission import admit_dump, admit_event, observation_of
 from history.sources.files.kubernetes_records import parse_gone, read_document
 from history.sources.files.list_dates import ListEnd
 
-#: How the scheduler starts the line of an event. Kubernetes starts a watch event with the same key.
-EVENT_START = re.compile(rb'{"type":(?!\s*"(?:ADDED|MODIFIED|DELETED|BOOKMARK|ERROR)")')
+#: How the scheduler starts the line of an event, and Kubernetes that of a watch event. Most lines are
+#: one or the other, and are then decoded without a look at their keys.
+EVENT_START = re.compile(rb'{"type":(?!\s*")')
+_WATCH_START = re.compile(rb'{"type":"\w+","object":{')
 
 _DUMP_KEYS = ("partitions", "queues", "nodes", "applications", "scope")
 _EVENT_IDS = 2**62  # leaves room to count on in a bigint
@@ -53,6 +55,8 @@ def parse_record(line: bytes) -> Record | KubernetesDocument:
     """Read a JSON object of any kind that a file may hold. Raises ValueError, with the cause."""
     if EVENT_START.match(line):
         return admit_event(line)
+    if _WATCH_START.match(line):
+        return KubernetesDocument()
     try:
         keys = {key: raw for key, raw in msgspec.structs.asdict(decode(_keys, line)).items() if len(raw)}
     except ValueError as error:

@@ -57,7 +57,7 @@ def report(new_database, call_cli):
     engine = open_engine(url)
     store(engine, morning())
     engine.dispose()
-    return lambda *options: call_cli("report", *options, "--format", "json", "--database", url)
+    return lambda *options, format="json": call_cli("report", *options, "--format", format, "--database", url)
 
 
 def cells(row, *names):
@@ -85,6 +85,11 @@ def test_waits_keep_apart_what_ran_what_waits_and_what_gave_up(report):
     assert (low["reasons"], high["reasons"]) == ({"queue_quota": 1}, {})
     (late,) = report("waits", "--by", "user", "--from", at(7)).json()
     assert (late["user"], late["count"], late["p50_seconds"]) == ("bob", 0, None)
+
+
+def test_a_table_of_waits_gives_each_cause_with_a_duration(report):
+    _, _, low, _ = report("waits", format="table").ok().stdout.splitlines()
+    assert low.endswith("  queue_limit 1 h, unknown 0.003 ms")
 
 
 def test_a_preemption_loses_the_pods_whole_run_in_the_period_of_its_end(report):

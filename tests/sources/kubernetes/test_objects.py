@@ -177,13 +177,21 @@ def test_what_cannot_be_used_is_named_and_spares_the_rest():
         pod("y") | {"status": {"containerStatuses": [{"restartCount": SECRET}]}},
         pod(""),
         {"type": "ERROR", "object": {"kind": "Status", "code": 410, "message": SECRET}},
+        {"type": "ADDDED", "object": PODS[0]},
     ]
     bad[3]["metadata"]["uid"] = ""
     bookmark = {"type": "BOOKMARK", "object": {"kind": "Pod", "metadata": {"resourceVersion": "9"}}}
     gone = msgspec.to_builtins(Gone(T0, "Pod", "a"))
     *letters, state, last = read(lines([*bad, bookmark, PODS[0], gone]))
     assert (state, last) == (fact(PODS[0]), Gone(T0, "Pod", "a"))
-    causes = ("describes a Secret", "past a limit", "restartCount", "no metadata.uid", "error 410")
+    causes = (
+        "describes a Secret",
+        "past a limit",
+        "restartCount",
+        "no metadata.uid",
+        "error 410",
+        "is ADDED",
+    )
     for line, (letter, cause) in enumerate(zip(letters, causes, strict=True), 1):
         assert (letter.line, cause in letter.reason) == (line, True)
         assert SECRET not in f"{letter.reason}{letter.content}"
