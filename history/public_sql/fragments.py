@@ -152,6 +152,7 @@ def _described_pods() -> Select[Any]:
     values |= {"tags": _ALL_TAGS} | endings.held(pods.c.cluster_id)
     del values["pool"], values["node_size"]
     values |= {
+        "listed_until_ns": pods.c.until_ns,  # by the scheduler, which lists the pods of a dead node too
         "created_ns": told.created_ns,
         "running_ns": told.started_ns,
         "known_priority": public.KNOWN_PRIORITY,

@@ -108,7 +108,7 @@ BEGIN
                 FROM (
                     SELECT CASE WHEN p.end_reason = 'preempted' THEN 'preempted' ELSE p.kind END AS account,
                            coalesce(p.instance_type, 'UNKNOWN') AS instance_type, p.resources,
-                           sum((p.until_ns - p.from_ns) / 1000000000) AS seconds
+                           sum((p.listed_until_ns - p.from_ns) / 1000000000) AS seconds
                     FROM {{ store }}.described_pods p
                     WHERE p.cluster_id = p_cluster AND p.app_id = a.id AND p.closed_ns >= earliest
                         AND p.from_ns IS NOT NULL AND p.end_ns <= t.at_ns
