@@ -19,6 +19,7 @@ from history.projections.runner import Projector
 #: A follower makes way within a second or two, unless it is folding again.
 _MAKE_WAY_SECONDS = 3.0
 _LOOK_SECONDS = 0.1
+_BULK_SIDE_FACTS = 10_000
 
 
 class Projecting(Protocol):
@@ -58,7 +59,10 @@ class InlineProjector:
 
     def take(self, appended: Appended) -> None:
         """Late facts wait for `flush`, so that what comes after them is folded again only once."""
-        if self._projector and not self._has_late_facts and not self._projector.take([appended]):
+        if not self._projector or self._has_late_facts:
+            return
+        # Many side facts are projected now, while the worker reads the next, and not all at the end.
+        if not self._projector.take([appended]) or appended.side_facts >= _BULK_SIDE_FACTS:
             appended.committed.result()
             self._has_late_facts = not self._projector.catch_up(in_order_only=True)
 

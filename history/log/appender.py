@@ -60,6 +60,7 @@ class Appended(NamedTuple):
     next_position: int
     items: list[Item]
     committed: Future[None]
+    side_facts: int  # how many it added to the other streams
 
 
 class Appender:
@@ -156,7 +157,7 @@ class Appender:
             connection.commit()
 
         self.source, self._committing = source, self._thread.submit(commit)
-        return Appended(first_position, stream.next_position, items, self._committing)
+        return Appended(first_position, stream.next_position, items, self._committing, len(side_facts))
 
     def _count_unreadable(self, facts: Sequence[Fact], cursor: Cursor) -> tuple[Sequence[Fact], Cursor]:
         """The fold counts the events that it got against a `Resume`'s id, and dead letters are not lost."""

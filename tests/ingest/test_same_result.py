@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from history.ingest.importer import import_facts
 from history.log.facts.types import Event, Observation, Resume
 from history.projections.runner import rebuild
 from history.projections.verify import verify
@@ -119,3 +120,20 @@ def test_a_piece_that_starts_inside_the_first_queue_tree_is_no_restart(cut, engi
     store(engine, piece(facts, cut, len(facts)))
     store(engine, facts[:cut])
     assert figures(engine) == figures(story_engine("fork-story"))
+
+
+def test_kubernetes_facts_that_are_projected_while_more_are_read(engine, story_engine, monkeypatch):
+    monkeypatch.setattr("history.ingest.writer._BULK_SIDE_FACTS", 400)
+    described = []
+
+    def facts():
+        for fact in facts_of("k8s-story"):
+            if isinstance(fact, Event) and not described:
+                described.extend(rows(engine, "SELECT count(*) FROM history.kubernetes_pods")[0])
+            yield fact
+
+    import_facts(engine, "default", facts(), batch_facts=500)
+    assert described[0] > 0
+    assert figures(engine) == figures(story_engine("k8s-story"))
+    assert rows(engine, "SELECT * FROM history_store.revisions") == []
+    assert verify(engine, "default") == []
