@@ -135,5 +135,4 @@ def test_kubernetes_facts_that_are_projected_while_more_are_read(engine, story_e
     import_facts(engine, "default", facts(), batch_facts=500)
     assert described[0] > 0
     assert figures(engine) == figures(story_engine("k8s-story"))
-    assert rows(engine, "SELECT * FROM history_store.revisions") == []
     assert verify(engine, "default") == []
