@@ -31,6 +31,7 @@ from history.db.schema import (
 from history.log.facts.kubernetes import FINAL_PHASES, OUT_OF_MEMORY, STATUS_UNKNOWN
 from history.times import SECOND
 from history.usage.holdings import Ns, Value
+from history.usage.reuse import built_once
 
 SUCCEEDED, FAILED, STOPPED, RESCHEDULED = "succeeded", "failed", "stopped", "rescheduled"
 #: What a pod says of its run. The greatest among a run's steps is its result.
@@ -47,6 +48,7 @@ SAY = func.coalesce(_owner.say, _template.say)
 _IS_UNCONFIRMED = _told.exit_code.is_(None) | (_told.reason == STATUS_UNKNOWN)
 
 
+@built_once
 def _is_earlier_try(cluster_id: Ns) -> Value:
     """The scheduler placed the same pod again, as after a failed binding. Kubernetes tells of the last."""
     later = pods.alias("later_try").c
@@ -155,6 +157,7 @@ def _node_dead_ns(cluster_id: Ns) -> Value:
     ).cast(BigInteger)
 
 
+@built_once
 def lost_ns(cluster_id: Ns) -> Value:
     """From when its time is its dead node's, and no longer its usage."""
     dead_ns = _node_dead_ns(cluster_id)
