@@ -136,12 +136,13 @@ def _send(messages: "SimpleQueue[tuple[bytes, int] | None]", room: threading.Sem
     if sys.platform == "linux":
         with suppress(OSError):  # a small pipe is only slower
             fcntl.fcntl(1, fcntl.F_SETPIPE_SZ, 2 * _MESSAGE_BYTES)
-    with suppress(BrokenPipeError):
+    try:
         for message, weight in iter(messages.get, None):
             sys.stdout.buffer.write(message)
             sys.stdout.buffer.flush()
             room.release(weight)
-    os._exit(0)
+    finally:
+        os._exit(0)  # after any failure too, or the job would wait for room for ever
 
 
 def _end_with_parent() -> None:
