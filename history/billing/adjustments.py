@@ -150,6 +150,7 @@ def differences(new: Iterable[Line], old: Iterable[Line], places: int) -> dict[S
                 cost=add_up([change["cost"]], places) if is_priced else None,
                 estimated_amount=change["estimated_amount"],
                 unpriced_amount=change["unpriced_amount"],
+                mean_rate=None,
             )
     return found
 

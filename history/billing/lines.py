@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from decimal import Decimal
-from fractions import Fraction
 
 from history.billing.money import add_up, minor_places
 from history.pricing.model import UNASSIGNED, UNSHARED, CostModel
@@ -13,7 +12,6 @@ from history.queries.core.base import Window
 from history.queries.parameters.billing import CHARGES
 
 USAGE, IDLE, SYSTEM, FIXED, ADJUSTMENT = CHARGES
-_RATE_PLACES = 6
 
 
 @dataclass(frozen=True)
@@ -30,19 +28,13 @@ class Line:
     unpriced_amount: Decimal
     adjusts: str | None = None  # of an adjustment: which charge, and why
     cause: str | None = None
+    #: The cost of one `unit` that has a price, before the cost was rounded. Only of usage, idle and system.
+    mean_rate: Decimal | None = None
 
     @property
     def subject(self) -> tuple[str, str, str]:
         """What it charges for. An adjustment has the subject of the line that it adjusts."""
         return self.team, self.adjusts or self.charge, self.resource
-
-    @property
-    def mean_rate(self) -> Decimal | None:
-        """The cost of one `unit`, of those that have a price. A cost that rounds to nothing tells no rate."""
-        priced = Fraction(self.amount) - Fraction(self.unpriced_amount)
-        if not self.cost or not priced or self.charge in (FIXED, ADJUSTMENT):
-            return None
-        return units.ratio(*(Fraction(self.cost) / priced).as_integer_ratio(), _RATE_PLACES)
 
 
 LINE_FIELDS = tuple(field.name for field in fields(Line))

@@ -11,6 +11,7 @@ from history.billing.money import apportion, decimal, minor_places, nearest
 from history.billing.month_usage import Figures, Measured, Pool, PoolUse
 from history.pricing.model import UNSHARED, CostModel
 from history.queries.core import units
+from history.times import HOUR
 
 #: Every pod takes one of these. It is a limit of the node, and is billed only if it has a price.
 _SLOTS = "pods"
@@ -18,6 +19,7 @@ _SLOTS = "pods"
 _SHARE_PLACES = 30
 #: A machine's cost is split into rates of 18 decimals. What that loses must not tip half a minor unit.
 _SURE_PLACES = 6
+_RATE_PLACES = 6
 
 K = TypeVar("K")
 N = TypeVar("N", int, Fraction)
@@ -69,6 +71,7 @@ def month_lines(measured: Measured, model: CostModel, month: str) -> list[Line]:
                 None if is_unpriced else decimal(cost, places),
                 hours(resource, figures.estimated),
                 hours(resource, figures.unpriced),
+                mean_rate=_mean_rate(resource, figures),
             )
             lines.append(line)
     return in_order(lines)
@@ -76,6 +79,13 @@ def month_lines(measured: Measured, model: CostModel, month: str) -> list[Line]:
 
 def hours(resource: str, size_ns: Fraction) -> Decimal:
     return units.hours(resource, nearest(size_ns))
+
+
+def _mean_rate(resource: str, figures: Figures) -> Decimal | None:
+    if not (priced := figures.amount - figures.unpriced):
+        return None
+    rate = figures.cost * units.unit_of(resource).scale * HOUR / priced
+    return units.ratio(*rate.as_integer_ratio(), _RATE_PLACES)
 
 
 def _charges(measured: Measured, model: CostModel) -> Iterator[tuple[str, str, str, Figures]]:

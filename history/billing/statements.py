@@ -65,12 +65,12 @@ def to_result(bill: Bill) -> Result:
 
 
 def line_columns(bill: Bill) -> list[str]:
-    return [*_COLUMNS, *["mean_rate"] * (not bill.from_release_2)]
+    return [name for name in _COLUMNS if name != "mean_rate" or not bill.from_release_2]
 
 
 def line_row(bill: Bill, line: Line) -> Row:
     row = vars(line) | {"currency": bill.currency}
-    return row if bill.from_release_2 else row | {"mean_rate": line.mean_rate}
+    return {name: row[name] for name in line_columns(bill)}
 
 
 def summary_columns(bill: Bill) -> list[str]:
@@ -96,7 +96,13 @@ def compared(reader: Reader, bill: Bill, teams: Sequence[str]) -> Result:
     nothing = decimal(0, bill.places)
     ended = [
         replace(
-            line, for_month=bill.month, amount=zero, cost=nothing, estimated_amount=zero, unpriced_amount=zero
+            line,
+            for_month=bill.month,
+            amount=zero,
+            cost=nothing,
+            estimated_amount=zero,
+            unpriced_amount=zero,
+            mean_rate=None,
         )
         for subject, line in before.items()
         if subject not in own

@@ -67,7 +67,7 @@ declare(
     idle_cost=t.MONEY("The cost of the capacity less that of what pods held, as a statement counts it."),
     cost_per_run=t.MONEY("What the group's usage of all resources cost in the period, divided by `runs`."),
     mean_rate=t.MONEY(
-        "`cost` for each `unit` that has a price. Null for a fixed charge, an adjustment, or a cost of 0."
+        "The unrounded cost of each `unit` that has a price. Null for a fixed charge and an adjustment."
     ),
     unused_cost=t.MONEY("The cost of `unused`. Null if some of it has no price."),
     wasted_cost=t.MONEY(

@@ -84,6 +84,9 @@ def test_a_closed_month_never_changes(past, engine, new_database, tmp_path):
     assert past.statement("2025-11").rows == november
     assert adjustments(past, "2025-12") == []
     assert sums(past.sql("SELECT * FROM history.statements"), "cost", "for_month")["2025-10"] == 692.4
+    rates = past.sql("SELECT DISTINCT charge, mean_rate FROM history.statements WHERE month = '2025-11'")
+    assert {tuple(row.values()) for row in rates} == {(row["charge"], row["mean_rate"]) for row in november}
+    assert {row["mean_rate"] for row in november if row["charge"] == "adjustment"} == {None}
 
     for _ in range(2):
         assert not any("cost model" in note for note in export(engine, str(tmp_path))[0].notes)

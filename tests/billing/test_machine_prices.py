@@ -52,8 +52,8 @@ def test_a_team_pays_for_no_idle_gpus_of_another_model(case):
     past = case("two-gpu-models")
     lines = past.statement("2026-11", team="infer")
     assert costs(lines, "team") == {"infer": "378.72"}
-    assert [row["mean_rate"] for row in lines if row["cost"]] == [Decimal("0.526")]
-    assert not any(row["mean_rate"] is not None for row in lines if not row["cost"])
+    rates = {(row["resource"], row["mean_rate"]) for row in lines}
+    assert rates == {("nvidia.com/gpu", Decimal("0.526")), ("vcore", 0), ("memory", 0)}  # as the model says
 
 
 def test_a_price_is_for_a_physical_gpu(case):

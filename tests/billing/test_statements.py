@@ -2,14 +2,12 @@
 
 import csv
 import io
-from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
 
 import openpyxl
 import pytest
 
-from history.billing.lines import LINE_FIELDS, Line
 from history.errors import BadInputError, NotFoundError
 from tests.billing import october
 from tests.billing.october import MODEL, WINDOW, sums
@@ -49,10 +47,10 @@ def test_the_lines_are_those_worked_out_by_hand(billed):
     assert rows.notes[1:] == ["No team's rule fits some usage: (unassigned) has 4.25 EUR."]
 
 
-def test_a_cost_that_rounds_to_nothing_tells_no_rate(billed):
-    line = Line(**{name: billed.statement("2025-10")[0][name] for name in LINE_FIELDS})
-    assert replace(line, amount=Decimal(2), cost=Decimal("0.01")).mean_rate == Decimal("0.005")
-    assert replace(line, amount=Decimal("0.1"), cost=Decimal("0.00")).mean_rate is None
+def test_the_rounding_of_a_cost_does_not_move_its_rate(billed):
+    rates = {str(row["cost"]): str(row["mean_rate"]) for row in billed.statement("2025-10")}
+    assert rates["16.82"] == rates["16.83"] == "0.045168"  # the system's 33.65 for 745 core-hours
+    assert rates["0.40"] == "0.04"
 
 
 def test_one_teams_statement_names_no_other(billed):

@@ -56,4 +56,5 @@ statement_lines = Table(
     Column("unpriced_amount", Numeric, nullable=False),
     Column("adjusts", Text),  # of an adjustment: which charge, and why
     Column("cause", Text),
+    Column("mean_rate", Numeric),
 )

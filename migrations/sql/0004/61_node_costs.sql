@@ -5,6 +5,7 @@ ALTER TABLE history_store.rates ALTER per_hour DROP NOT NULL, ADD share numeric 
 
 ALTER TABLE history_store.closed_statements ADD from_release_2 boolean NOT NULL DEFAULT true;
 ALTER TABLE history_store.closed_statements ALTER from_release_2 SET DEFAULT false;
+ALTER TABLE history_store.statement_lines ADD mean_rate numeric;
 
 CREATE TABLE history_store.node_spans (
     cluster_id integer NOT NULL,
