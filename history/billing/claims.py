@@ -10,6 +10,7 @@ from history.queries.core.base import Window
 from history.queries.core.reader import Reader
 from history.queries.measures.scope import Grouping, Scope
 from history.usage import spans
+from history.wording import counted
 
 _MOST_NAMED = 50
 
@@ -43,6 +44,6 @@ def _note(team: str, claiming: set[tuple[str, int, int]]) -> str:
     names = sorted({name for name, *_ in claiming})
     more = " and more: see `has_claims` in the view `kubernetes_pods`" * (len(names) > _MOST_NAMED)
     return (
-        f"{len(claiming):,} pod(s) of {team} claimed devices through DRA, which are in no size and are not "
-        f"billed as usage: {', '.join(names[:_MOST_NAMED])}{more}."
+        f"{counted(len(claiming), 'pod')} of {team} claimed devices through DRA, which are in no size and "
+        f"are not billed as usage: {', '.join(names[:_MOST_NAMED])}{more}."
     )

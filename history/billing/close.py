@@ -21,6 +21,7 @@ from history.queries.core import side_coverage
 from history.queries.core.base import Cluster, Window, gaps_touching
 from history.queries.core.reader import Reader, reading
 from history.times import format_time
+from history.wording import counted
 
 
 class DoubtError(RefusedError):
@@ -89,7 +90,7 @@ def _behind(month: str, cluster: Cluster) -> RefusedError:
 
 def _doubts(reader: Reader, bill: Bill, ended: Collection[str]) -> Iterator[str]:
     if gaps := gaps_touching(reader, reader.clusters(), bill.window):
-        yield f"It has {len(gaps):,} gap(s), which `status --show gaps` lists."
+        yield f"It has {counted(len(gaps), 'gap')}, which `status --show gaps` lists."
     for cluster in reader.clusters():
         if 0 < cluster.observed_ns <= bill.window.start_ns and cluster.name not in ended:
             yield f"Cluster {cluster.name} has not been observed since before it began."

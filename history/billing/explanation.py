@@ -32,6 +32,7 @@ from history.queries.measures.budget import check_rows
 from history.queries.measures.ranks import largest
 from history.queries.measures.scope import Grouping, Key, in_order
 from history.queries.parameters.billing import Explanation
+from history.wording import counted
 
 NOT_PODS = (NO_USAGE, BILLED_BEFORE, CHANGED, FIXED_CHARGE, OTHER)
 
@@ -72,11 +73,8 @@ def explain(reader: Reader, asked: Explanation) -> Result:
     result = _ranked(totals, of_usage, by, asked.top, bill.currency, fixed_units)
     check_rows(reader, len(result))
     total = f"{bill.total(lines):,f} {bill.currency or ''}".rstrip()
-    result.notes.append(
-        f"These are a part of {total}, which {len(lines):,} line(s) of the statement of {bill.month} come to."
-        if within
-        else f"These add up to {total}, as {len(lines):,} line(s) of the statement of {bill.month} do."
-    )
+    whose = f"the cost of {counted(len(lines), 'line')} of the statement of {bill.month}"
+    result.notes.append(f"These {'are a part of' if within else 'add up to'} {total}, {whose}.")
     return result
 
 

@@ -82,8 +82,8 @@ def _effects(reader: Reader, latest: CostModel | None, model: CostModel) -> Resu
         )
     if model.kept:
         result.notes.append(
-            f"{len(model.kept):,} closed month(s), the last of them {max(model.kept)}, keep the version that "
-            "they have. To restate them, give --from MONTH."
+            f"Closed months keep the version that they have: {len(model.kept):,}, up to {max(model.kept)}. "
+            "To restate them, give --from MONTH."
         )
     return result
 

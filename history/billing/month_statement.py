@@ -22,6 +22,7 @@ from history.queries.core.units import ratio
 from history.queries.measures.price_warnings import price_doubts
 from history.times import HOUR, from_datetime
 from history.usage.holdings import node_labels
+from history.wording import counted
 
 #: Begins the note on time that a bill may yet cover.
 PROVISIONAL = "The statement is provisional:"
@@ -78,7 +79,7 @@ def _unobserved(reader: Reader, window: Window) -> Iterator[str]:
     if gaps := gaps_touching(reader, clusters, window):
         spans = (window.within(from_datetime(gap.started_at), from_datetime(gap.ended_at)) for gap in gaps)
         hours = ratio(sum(span.end_ns - span.start_ns for span in spans), HOUR, 6)
-        yield f"{hours:f} hours were not observed, in {len(gaps):,} gap(s). Pods may be missing there."
+        yield f"{hours:f} hours were not observed, in {counted(len(gaps), 'gap')}. Pods may be missing there."
         yield from Result([], [], gaps=gaps).remarks()
     yield from caveats.of_kubernetes(reader, clusters, window)
     yield from caveats.held_times(reader, clusters, window)

@@ -24,6 +24,7 @@ from history.queries.core.units import ratio
 from history.queries.parameters.billing import Reconciliation
 from history.times import HOUR
 from history.usage import node_bills as billed
+from history.wording import counted
 
 COLUMNS = ["month", "item", "cluster", "name", "hours", "cost", "currency"]
 BILLED, NOT_MACHINES, NO_NODE, OTHER_MONTHS = "billed", "not_machines", "no_node", "other_months"
@@ -160,7 +161,7 @@ def _notes(reader: Reader, statement: Bill, rows: list[Row]) -> Iterator[str]:
         for cluster in (each for each in reader.clusters() if each.name in unbilled):
             if count := reader.scalars(lacking.where(nodes.c.cluster_id == cluster.id)).one():
                 yield (
-                    f"Kubernetes has told of no cloud's providerID for {count:,} node(s) of cluster "
+                    f"Kubernetes has told of no cloud's providerID for {counted(count, 'node')} of cluster "
                     f"{cluster.name}, so no bill can match them."
                 )
     yield from caveats.of_tables(reader.clusters())

@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from history.cli.options.common import Database, DataDir, OutputFormat, connect
-from history.cli.output import Format, counted, note, print_rows, printable
+from history.cli.output import Format, note, print_rows, printable
+from history.wording import counted
 
 Files = Annotated[
     list[str],

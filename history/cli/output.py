@@ -95,7 +95,3 @@ def _table_lines(columns: Sequence[str], rows: Iterator[Any]) -> Iterator[str]:
     yield from line(["-" * width for width in widths])
     for texts in itertools.chain(body, map(cells, rows)):
         yield from line(texts)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

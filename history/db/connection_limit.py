@@ -6,6 +6,7 @@ from sqlalchemy import Engine, text
 
 from history.db import poolers
 from history.errors import RefusedError
+from history.wording import counted
 
 #: How many clusters of one process read their log back at a time, each on a further connection.
 LOG_READERS = 4
@@ -33,7 +34,7 @@ def require_connections(engine: Engine, sources: Sequence[str]) -> None:
         allowed = connection.execute(_LIMIT).scalar_one()
     if (needed := connections_needed(sources)) > allowed:
         raise RefusedError(
-            f"Following {len(sources)} source(s) of {len(set(sources))} cluster(s) takes up to {needed} "
-            f"connections, and Postgres allows {allowed}. Raise max_connections, or the CONNECTION LIMIT of "
-            "the database or role."
+            f"Following {counted(len(sources), 'source')} of {counted(len(set(sources)), 'cluster')} takes "
+            f"up to {needed} connections, and Postgres allows {allowed}. Raise max_connections, or the "
+            "CONNECTION LIMIT of the database or role."
         )

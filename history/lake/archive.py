@@ -14,6 +14,7 @@ from history.lake.export import ClusterExport, snapshot
 from history.lake.export_files import ExportFiles, File, Series
 from history.lake.parquet import DamagedError
 from history.storage import Storage
+from history.wording import counted
 
 _CHUNK_BYTES = 8 * 2**20
 
@@ -31,7 +32,9 @@ def archive(engine: Engine, cluster: str, destination: str) -> None:
         if not export.log.reads_back():
             faults.append("The manifest of its log is not the one that was written.")
     if faults:
-        more = f" {len(faults) - 1:,} more file(s) are at fault." if faults[1:] else ""
+        more = (
+            f" {counted(len(faults) - 1, 'more file is', 'more files are')} at fault." if faults[1:] else ""
+        )
         raise RefusedError(f"The archive of cluster {cluster!r} does not read back. {faults[0]}{more}")
 
 

@@ -15,6 +15,7 @@ from history.lake.layout import NO_DAY
 from history.lake.parquet import DamagedError
 from history.lake.parts import Fingerprint
 from history.lake.pruned_rows import PrunedRows
+from history.wording import counted
 
 
 class ViewExport:
@@ -51,8 +52,8 @@ class ViewExport:
         )
         if lost := [day for day in recorded.keys() - present if self._may_hold_pruned(day)]:
             exported.report.notes.append(
-                f"{len(lost):,} file(s) have gone from {exported.storage.describe(folder)}. "
-                "The database no longer has all of their rows."
+                f"{counted(len(lost), 'file has', 'files have')} gone from "
+                f"{exported.storage.describe(folder)}. The database no longer has all of their rows."
             )
 
     def _may_hold_pruned(self, day: int) -> bool:

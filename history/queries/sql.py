@@ -21,6 +21,7 @@ from history.db.connect import describe
 from history.errors import BadInputError, RefusedError, UnavailableError
 from history.queries.core.base import Row, check_text
 from history.queries.core.reader import TimeLimitError, transaction_settings
+from history.wording import counted
 
 Session = psycopg.Connection[tuple[Any, ...]]
 Parameters = Sequence[Any] | Mapping[str, Any]
@@ -102,7 +103,10 @@ def _numbered(text: str, parameters: Parameters) -> tuple[str, list[Any]]:
 
     text = _PLACEHOLDER.sub(numbered, text)
     if isinstance(parameters, Sequence) and len(parameters) > len(numbers):
-        raise BadInputError(f"the query has {len(numbers)} placeholder(s) for {len(parameters)} parameter(s)")
+        raise BadInputError(
+            f"the query has {counted(len(numbers), 'placeholder')} "
+            f"for {counted(len(parameters), 'parameter')}"
+        )
     values = [given[key] for key in numbers]
     for value in values:
         check_text(

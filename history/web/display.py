@@ -54,10 +54,6 @@ def moves(part: Number | None, figure: str) -> bool:
     return abs(float(part or 0)) >= 0.5 / pow(10.0, decimals)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def brief(value: Number) -> str:
     """For where no column of decimals needs lining up."""
     text = number(round(value) if abs(float(value)) >= 1000 else value)

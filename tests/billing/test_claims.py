@@ -36,7 +36,7 @@ def test_a_statement_names_the_pods_that_had_claims(engine, database_url, tmp_pa
         if is_closed:
             said("close", MONTH, "--yes")
         whole, own = said("statement", MONTH), said("statement", MONTH, "--team", "a")
-        assert "1 pod(s) of a claimed devices" in own
+        assert "1 pod of a claimed devices" in own
         assert ("ml/gpu-a" in whole, "ml/gpu-b" in whole, "ml/plain" in whole) == (True, True, False)
         with engine.connect() as connection:
             told_to_team = " ".join(remarks(bill_of(Reader(connection, teams=frozenset({"a"})), MONTH)))

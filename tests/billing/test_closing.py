@@ -137,12 +137,12 @@ def test_what_is_refused_and_what_is_asked(engine, cli):
     assert "not yet observed to its end: cluster default only until" in close("2025-11", "--yes").error()
     assert "not observed at all" in close("2025-08", "--yes").error()
     asked = close("2025-10").error()
-    assert "It has 1 gap(s)" in asked
+    assert "It has 1 gap" in asked
     assert "Some usage of nvidia.com/gpu has no price" in asked
     assert "Nothing was closed" in close("2025-10", input="no\n").error()
     told = close("2025-10", input="yes\n").ok().stderr
     assert "Without a price, and not billed: 745.00 unit-hours of nvidia.com/gpu" in told
-    assert "hours were not observed, in 1 gap(s)" in told
+    assert "hours were not observed, in 1 gap" in told
     assert "closed already" in close("2025-10").ok().stderr
     assert "Closed 2025-11" in close("2025-11", "--ended", "default", "--yes").ok().stderr
     assert [row["state"] for row in cli("billing", "months", "--format=json").json()] == [

@@ -92,7 +92,7 @@ def test_a_cluster_without_a_bill_or_a_price_has_no_total(engine, cli, database_
     load_cluster(engine, tmp_path, [("m", "aws:///z/i-1", 0, 700)], "cloud")
     with history.connect(database_url) as past:
         notes = [" ".join(past.reconcile(month).notes) for month in ("2026-11", "2026-12")]
-    assert ["1 node(s) of cluster own" in each for each in notes] == [True, False]
+    assert ["1 node of cluster own" in each for each in notes] == [True, False]
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -37,7 +37,7 @@ def moved(citus, tmp_path_factory):
     url = citus.create_with_citus()
     fill(url, tmp_path_factory.mktemp("bill"))
     before = answers(url)
-    assert "are now spread over 4 shard(s)" in distribute(url, "--shards", 4).ok().stderr
+    assert "are now spread over 4 shards" in distribute(url, "--shards", 4).ok().stderr
     return url, before
 
 
@@ -66,7 +66,7 @@ def test_the_tables_are_colocated_and_leave_no_rows_behind(moved):
 
 def test_it_can_be_run_again_but_does_not_reshard(moved):
     url, _ = moved
-    assert "were already spread over 4 shard(s)" in distribute(url).ok().stderr
+    assert "were already spread over 4 shards" in distribute(url).ok().stderr
     assert "already spread over 4 shards" in distribute(url, "--shards", 5).error()
 
 

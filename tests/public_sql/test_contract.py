@@ -67,7 +67,7 @@ def test_the_first_recipe_prints_the_figures_of_usage_and_warns_of_the_gap_once(
         row["queue"]: float(round(row["amount"], 3)) for row in past.usage("queue", resources="vcore")
     }
     assert {row["queue"]: row["core_hours"] for row in done.json()} == expected
-    assert done.stderr.count("touches 1 gap(s) in cluster default") == 1
+    assert done.stderr.count("touches 1 gap in cluster default") == 1
     assert past.sql(manual.COOKBOOK[0]).notes[0] in done.stderr
 
 

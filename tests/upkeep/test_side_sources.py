@@ -65,7 +65,7 @@ def test_a_source_that_failed_only_after_the_month_holds_up_nothing(site):
 
 
 def test_close_asks_over_a_gap_and_when_the_files_end_early(site):
-    assert "1 later pod(s) lack its labels" in site.attempt(*CLOSE).error()
+    assert "labels are missing for 1 later pod" in site.attempt(*CLOSE).error()
     describe_the_second(site).ok()
     engine = open_engine(site.url)
     with engine.connect() as connection:
@@ -91,7 +91,7 @@ def test_prune_keeps_the_pods_that_kubernetes_has_not_reached(site):
 
 
 def test_an_import_says_what_it_leaves_out_of_pruned_pods(site):
-    assert "lack its labels" in site.run(*PRUNE).stderr
+    assert "labels are missing" in site.run(*PRUNE).stderr
     for _ in range(2):
         assert "can no longer change" in describe_the_second(site).error()
     states = [*life("b-pod", at("2026-09-20"), at("2026-09-24"), **ML), pod("new", "2026-11-10")]

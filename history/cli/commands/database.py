@@ -7,6 +7,7 @@ import typer
 from history.cli import db
 from history.cli.options.common import Database, DataDir, connect
 from history.cli.output import note
+from history.wording import counted
 
 
 def register(app: typer.Typer) -> None:
@@ -42,7 +43,8 @@ def distribute(
         connect(database, data_dir), shards, before=install_without_teams, after=install
     )
     state = "are now" if spread.moved_tables else "were already"
-    note(f"The tables {state} spread over {spread.shards} shard(s) on {spread.nodes} node(s).")
+    over = f"{counted(spread.shards, 'shard')} on {counted(spread.nodes, 'node')}"
+    note(f"The tables {state} spread over {over}.")
 
 
 def url(database: Database = None, data_dir: DataDir = None) -> None:

@@ -10,7 +10,8 @@ import typer
 
 from history.cli.interpreter import tune_for_bulk
 from history.cli.options.common import DEFAULT_CLUSTER, Database, DataDir, OutputFormat, WriteCluster, connect
-from history.cli.output import Format, counted, note, print_rows, printable
+from history.cli.output import Format, note, print_rows, printable
+from history.wording import counted
 
 if TYPE_CHECKING:
     from sqlalchemy import Engine

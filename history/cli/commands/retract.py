@@ -7,11 +7,12 @@ import typer
 
 from history.cli.options.common import Database, DataDir, OutputFormat, Yes, confirm, connect
 from history.cli.options.question_options import asks
-from history.cli.output import Format, counted, note, print_rows, printable
+from history.cli.output import Format, note, print_rows, printable
 from history.cli.query_session import QuerySession
 from history.cli.results import print_result
 from history.errors import BadInputError
 from history.queries.parameters.status import Imports
+from history.wording import counted
 
 if TYPE_CHECKING:
     from history.ingest.retraction import Plan, Reach, UsageChange

@@ -21,7 +21,8 @@ BEGIN
         WHERE g.cluster_id = chosen_clusters.cluster_id AND g.start_ns < until_ns
             AND (g.end_ns > from_ns OR g.start_ns >= from_ns);
         IF touched > 0 THEN
-            RAISE WARNING 'the answer touches % gap(s) in cluster %: see history.gaps', touched, name;
+            RAISE WARNING 'the answer touches % in cluster %: see history.gaps',
+                touched || CASE touched WHEN 1 THEN ' gap' ELSE ' gaps' END, name;
         END IF;
         SELECT l.caveat INTO doubt FROM {{ store }}.lag l WHERE l.cluster_id = chosen_clusters.cluster_id;
         IF doubt IS NOT NULL THEN

@@ -16,6 +16,7 @@ from history.errors import BadInputError, HistoryError, RefusedError
 from history.log.facts.text import storable
 from history.times import format_time, to_datetime
 from history.vocabulary import CLOCK_STEPPED_BACK, CLOCK_STEPPED_FORWARD
+from history.wording import counted
 
 if TYPE_CHECKING:
     import pandas
@@ -78,7 +79,7 @@ class Result:
         """The notes and the gaps as sentences, for a reader who sees only text."""
         lines = [_describe(gap) for gap in self.gaps[:_GAPS_SPELLED_OUT]]
         if (more := len(self.gaps) - len(lines)) > 0:
-            lines.append(f"The window touches {more} more gap(s): `status --show gaps` lists them.")
+            lines.append(f"The window touches {counted(more, 'more gap')}: `status --show gaps` lists them.")
         return [*self.notes, *lines]
 
     def to_dataframe(self) -> "pandas.DataFrame":

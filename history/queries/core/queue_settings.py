@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 from history.queries.core.units import describe_sizes, exact_figure
+from history.wording import counted
 
 #: Each column, with its name in a sentence.
 QUEUE_SETTINGS = {
@@ -38,6 +39,6 @@ def _holder(limit: Mapping[str, Any]) -> str:
 
 def _bounds(limit: Mapping[str, Any], figure: Callable[[Decimal], str]) -> str:
     count = limit["max_running_apps"]
-    applications = f"{count:,} application{'s' * (count != 1)}" if count else ""
+    applications = counted(count, "application") if count else ""
     sizes = describe_sizes(limit["max_resource"] or {}, figure)
     return ", ".join(filter(None, (sizes, applications))) or "no limit"

@@ -11,6 +11,7 @@ from history.log.storage.streams import KUBERNETES, PROMETHEUS
 from history.queries.core.base import Cluster, Window
 from history.queries.core.reader import Reader
 from history.times import HOUR, MINUTE, SECOND, format_time, from_datetime
+from history.wording import counted
 
 #: A follower that works is up to this far behind the scheduler's. Prometheus is asked only now and then.
 _USUAL_LAG_NS = {KUBERNETES: 5 * MINUTE, PROMETHEUS: 2 * HOUR}
@@ -82,5 +83,5 @@ def doubts(reader: Reader, clusters: Sequence[Cluster], window: Window) -> Itera
         if count := reader.scalars(later).one():
             yield (
                 f"Kubernetes has told of no pod of cluster {cluster.name} that was created after "
-                f"{format_time(newest_ns)}, so {count:,} later pod(s) lack its labels."
+                f"{format_time(newest_ns)}, so its labels are missing for {counted(count, 'later pod')}."
             )

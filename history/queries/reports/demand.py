@@ -16,6 +16,7 @@ from history.queries.measures.budget import check_rows
 from history.queries.measures.scope import Grouping, Scope, in_order, words
 from history.queries.parameters.totals import Demand
 from history.queries.reports.frame import Frame
+from history.wording import counted
 
 _COLUMNS = (
     *("cluster", "partition", "queue", "queue_id", "resource", "unit", *FIGURES, "guaranteed", "maximum"),
@@ -75,7 +76,8 @@ def _rows(frame: Frame, scope: Scope, window: Window, asked: Demand) -> dict[Cel
             hidden += 1
     if hidden and not scope.has_filters:
         frame.notes.append(
-            f"{hidden:,} more row(s) of {scope.cluster.name} have advice, for another resource or depth."
+            f"{counted(hidden, 'more row')} of {scope.cluster.name} {'has' if hidden == 1 else 'have'} "
+            "advice, for another resource or depth."
         )
     return rows
 

@@ -26,6 +26,7 @@ from history.queries.reports.frame import Frame
 from history.usage.spans import held_at_once
 from history.usage.sweep import Integers, Levels, size_ns
 from history.usage.versions import version_spans
+from history.wording import counted
 
 _COLUMNS = (
     *("cluster", "partition", "queue", "queue_id", "resource", "unit", "mean_used", "peak_used"),
@@ -80,7 +81,8 @@ def quotas(reader: Reader, asked: Quotas) -> Result:
             rows += tree.rows()
             if tree.undescribed:
                 frame.notes.append(
-                    f"The limits of {tree.undescribed} queue(s) of {scope.cluster.name} were never seen."
+                    f"The limits of {counted(tree.undescribed, 'queue')} of {scope.cluster.name} "
+                    "were never seen."
                 )
     if any(row["seconds_blocked_on_resource"] is None for _, row in rows):
         frame.notes.append(

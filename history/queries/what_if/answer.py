@@ -20,6 +20,7 @@ from history.replay.experiment import Experiment, OnProgress, Tallies
 from history.replay.observed import NEVER, Observed, SeenPod
 from history.scheduling.settings import paths_up
 from history.times import DAY, format_time, parse_zone
+from history.wording import counted
 
 _USUAL_NS = 7 * DAY
 
@@ -123,13 +124,13 @@ def _unknowns(
     observed: Mapping[str, Observed], seen: Mapping[str, limits.Seen], left_out: int
 ) -> Iterator[str]:
     if left_out:
-        yield f"{left_out:,} pod(s) are left out, since their queue or size was never seen."
+        yield f"The replay leaves out {counted(left_out, 'pod')} whose queue or size was never seen."
     if unused := sum(
         int((its.pods[:, SeenPod._fields.index("start_ns")] == NEVER).sum()) for its in observed.values()
     ):
         yield (
-            f"{unused:,} pod(s) never ran. They wait no longer than they did, and if they start, they run as "
-            "long as is usual for their queue and size, or until they were withdrawn."
+            f"{counted(unused, 'pod')} never ran. Such a pod waits no longer than it did, and if it starts, "
+            "it runs as long as is usual for its queue and size, or until it was withdrawn."
         )
     for name, its in observed.items():
         used = {path for leaf in {each.queue for each in its.applications} for path in paths_up(leaf)}

@@ -14,6 +14,7 @@ from history.replay.experiment import Experiment, World
 from history.replay.observed import Configuration, Observed
 from history.scheduling import queues_yaml, validity
 from history.scheduling.settings import QueueSettings, is_followed, paths_up
+from history.wording import counted
 
 
 class Scenario:
@@ -74,8 +75,8 @@ class Scenario:
             has_parent = bool(missing) and missing[-1].rpartition(".")[0] in file.parents
             if leaf in file.parents or (missing and not (may_be_made and has_parent)):
                 raise BadInputError(
-                    f"the configuration has no leaf queue {leaf}, which had {count:,} application(s). "
-                    "A replay cannot tell where else they would have gone"
+                    f"the configuration has no leaf queue {leaf}, which had "
+                    f"{counted(count, 'application')}. A replay cannot tell where else they would have gone"
                 )
             dynamic |= {
                 path: QueueSettings() if path in seen.managed else last.get(path, QueueSettings())
@@ -96,7 +97,7 @@ class Scenario:
             its = observed[first]
             if (most := fleet.most_at_once(its.machines, pool, its.start_ns, its.end_ns)) < -count:
                 raise BadInputError(
-                    f"the pool {pool} had at most {most:,} node(s), so it cannot lose {-count:,}"
+                    f"the pool {pool} had at most {counted(most, 'node')}, so it cannot lose {-count:,}"
                 )
             found[first][pool] = count
         return found
@@ -157,6 +158,6 @@ def _too_large(experiment: Experiment) -> Iterator[str]:
         elif over:
             reasons[queue, units.describe_sizes(kind.size), f"is over the maximum of {over[0]}"] += pods
     for (queue, size, reason), pods in reasons.most_common(5):
-        yield f"{pods:,} pod(s) of {queue} fit nowhere: each asks for {size}, which {reason}."
+        yield f"{counted(pods, 'pod')} of {queue} can run nowhere: each asks for {size}, which {reason}."
     if (rest := len(reasons) - 5) > 0:
-        yield f"Pods of {rest:,} more size(s) or queue(s) fit nowhere either."
+        yield f"Pods of {counted(rest, 'more size or queue', 'more sizes or queues')} can run nowhere either."

@@ -5,6 +5,7 @@ from decimal import Decimal
 
 from history.queries.core.base import Row
 from history.queries.core.units import describe_duration
+from history.wording import counted
 
 #: A replay that misses a queue's turnaround by more than this share says so.
 _TOLERANCE = Decimal("0.15")
@@ -91,7 +92,7 @@ def of_change(queues: Sequence[Row]) -> str:
     if stuck:
         count = sum(row["unfinished"] - row["left_out"] for row in stuck)
         parts.append(
-            f"{count:,} application(s) of {listed([row['name'] for row in stuck])} would never finish."
+            f"{counted(count, 'application')} of {listed([row['name'] for row in stuck])} would never finish."
         )
     for verb, its in (("gain", gains), ("lose", losses)):
         if its:
@@ -114,7 +115,7 @@ def of_backtest(queues: Sequence[Row]) -> str:
     missed = sum(map(is_missed, queues))
     errors = [abs(row["turnaround_error"]) for row in queues if row["turnaround_error"] is not None]
     worst = f" The largest error in a queue's mean turnaround is {max(errors):.0%}." if errors else ""
-    which = f"{len(queues) - missed:,} of {len(queues):,} queue(s)"
+    which = f"{len(queues) - missed:,} of {counted(len(queues), 'queue')}"
     return f"Replayed without a change, the window comes out about as it was observed in {which}.{worst}"
 
 
@@ -124,15 +125,16 @@ def of_misses(queues: Sequence[Row]) -> Iterator[str]:
     for row in missed[:10]:
         if row["left_out"]:
             yield (
-                f"In the unchanged replay, {row['left_out']:,} of {row['applications']:,} application(s) of "
-                f"{row['name']} never finish. They are left out of its waits and turnarounds."
+                f"In the unchanged replay, {row['left_out']:,} of "
+                f"{counted(row['applications'], 'application')} of {row['name']} would never finish. "
+                "Its waits and turnarounds are those of the others."
             )
         if _shift(row, "observed", "baseline", _TOLERANCE):
             error = "" if row["turnaround_error"] is None else f" ({row['turnaround_error']:+.0%})"
             move = _move(row, "observed", "baseline")
             yield f"The unchanged replay misses {row['name']}: there, its {move}{error}."
     if len(missed) > 10:
-        yield f"It misses {len(missed) - 10:,} more queue(s): compare their observed and baseline figures."
+        yield f"It misses {counted(len(missed) - 10, 'more queue')}: compare observed and baseline figures."
 
 
 def of_pools(pools: Sequence[Row], is_change: bool) -> Iterator[str]:

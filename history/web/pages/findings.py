@@ -23,6 +23,7 @@ from history.web.parts import billing, objects
 from history.web.parts.cells import application_name
 from history.web.parts.tiles import Tile, total
 from history.web.responses import page
+from history.wording import counted
 
 router = APIRouter()
 
@@ -148,7 +149,7 @@ def _failed_applications(context: PageContext) -> Iterator[Finding]:
     failed = context.try_in_window(apps, results=["failed"], when="finished", limit=_MOST_FAILED)
     if failed.rows:
         latest = application_name(failed[0]["application_id"], failed[0]["workload"])
-        amount = "over " * bool(failed.next) + display.counted(len(failed), "application")
+        amount = "over " * bool(failed.next) + counted(len(failed), "application")
         link = context.link_in_window("/applications", result="failed", when="finished")
         yield Finding(
             amount, f"Failed or {'were' if len(failed) > 1 else 'was'} rejected. The latest is {latest}", link
@@ -194,7 +195,7 @@ def _failing(context: PageContext, by: tuple[str, ...]) -> Iterator[Finding]:
             if by[0] == "node"
             else _workload_link(context, row, "#failures")
         )
-        yield Finding(display.counted(row["pods"], "failed pod"), text, link)
+        yield Finding(counted(row["pods"], "failed pod"), text, link)
 
 
 def _waiting(context: PageContext) -> Iterator[Finding]:

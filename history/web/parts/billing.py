@@ -20,6 +20,7 @@ from history.web.context import PageContext, address
 from history.web.parts.cells import Cell
 from history.web.parts.navigation import Choice
 from history.web.responses import page
+from history.wording import counted
 
 
 class Caveats(NamedTuple):
@@ -101,7 +102,7 @@ def fold(context: PageContext, bill: Bill, notes: Iterable[str]) -> Caveats | No
         return None
     doubts = "; ".join(_doubts(context, bill))
     about = f": {doubts}" if doubts else " on how this was worked out"
-    return Caveats(f"{display.counted(len(folded), 'note')}{about}.", folded)
+    return Caveats(f"{counted(len(folded), 'note')}{about}.", folded)
 
 
 def _doubts(context: PageContext, bill: Bill) -> Iterator[str]:

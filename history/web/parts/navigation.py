@@ -10,6 +10,7 @@ from history.times import DAY, HOUR, MINUTE, to_datetime
 from history.web import display
 from history.web.context import EVERY_CLUSTER, PageContext
 from history.web.windows import calendar_window, time_text
+from history.wording import counted
 
 SECTIONS = {
     "Overview": "/",
@@ -107,9 +108,7 @@ def calendar(context: PageContext) -> list[Choice]:
 
 def gap_summary(context: PageContext) -> str:
     seconds = sum((gap.ended_at - gap.started_at).total_seconds() for gap in context.gaps)
-    return (
-        f"{len(context.gaps):,} gap{'s' * (len(context.gaps) > 1)}: {display.duration(seconds)} not observed"
-    )
+    return f"{counted(len(context.gaps), 'gap')}: {display.duration(seconds)} not observed"
 
 
 def moves(context: PageContext) -> dict[str, str]:

@@ -50,7 +50,7 @@ def test_the_backtest(past):
     assert column(rows, "baseline_turnaround_seconds") == pytest.approx(turnarounds, rel=0.15)
     assert sum(row["applications"] for row in rows) == 490
     assert len(rows.notes) == 1
-    assert "in 7 of 7 queue(s)" in rows.notes[0]
+    assert "in 7 of 7 queues" in rows.notes[0]
 
 
 @pytest.mark.parametrize(

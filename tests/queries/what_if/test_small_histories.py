@@ -90,7 +90,7 @@ def test_a_preempted_pod_and_its_retry_are_one_pod(stored):
     rows = stored(cluster).what_if()
     assert minutes(rows) == [70, 40, 40]
     assert (rows[0]["observed_preemptions"], rows[0]["baseline_preemptions"]) == (1, 0)
-    assert "in 0 of 1 queue(s)" in rows.notes[0]
+    assert "in 0 of 1 queue" in rows.notes[0]
     assert "misses root.p.a" in rows.notes[1]
     assert rows.notes[1].endswith("applications take 40 min instead of 1 h 10 min (-43%).")
 
@@ -168,17 +168,18 @@ def test_a_pod_that_would_fit_nowhere_is_not_left_out_of_the_mean(stored):
     rows = stored(cluster).what_if(set=["root.c.max.vcore=8", "root.c.properties.colour=red"])
     assert (minutes(rows, queue="root.c"), rows[0]["unfinished"]) == ([59, 59, None], 1)
     assert minutes(rows, "wait", "root.p.b") == [9, 9, 9]
-    assert rows.notes[0].startswith("1 application(s) of root.c would never finish. root.p.a gains")
+    assert rows.notes[0].startswith("1 application of root.c would never finish. root.p.a gains")
     told = " ".join(rows.notes)
     assert (
-        "1 pod(s) of root.c fit nowhere: each asks for 16 cores, 1 pod, which is over the maximum of root.c."
+        "1 pod of root.c can run nowhere: each asks for 16 cores, 1 pod, which is over the maximum of root.c."
         in told
     )
     assert (
-        "root.p.b fit nowhere: each asks for 40 cores, 1 pod, which no node that they may use offers." in told
+        "root.p.b can run nowhere: each asks for 40 cores, 1 pod, which no node that they may use offers."
+        in told
     )
     assert "The model ignores these settings: colour=red." in told
-    assert "1 pod(s) never ran." in told
+    assert "1 pod never ran." in told
 
 
 def test_pruned_time_is_refused_and_the_usual_window_starts_after_it(stored, database_url):
