@@ -63,6 +63,7 @@ def _views(served: Served) -> Iterator[tuple[str, str, str]]:
 def _functions(served: Served, samples: Samples) -> Iterator[tuple[str, str, str]]:
     """Over the whole month, but over one day if there is a row for each pod."""
     values = {"ulid": samples.application["id"], "object_kind": "queue", "resource": "vcore", "ns": 0}
+    values |= {"peak": 1, "measured_seconds": 3600, "held_seconds": 3600, "oom_killed": True, "oom_limit": 2}
     for name, arguments, required, is_aggregate in execute(served.url, _FUNCTIONS):
         title = f"history.{name}()"
         given = {argument: values[argument] for argument in arguments if argument in values}

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from benchmarks.bench import Bench, Figure, listed
@@ -31,6 +32,9 @@ _FURTHER = (
 )
 #: Release 2 is so slow for a team that it is asked only these.
 _OF_AN_OLD_TEAM = ("/api/v2/usage?by=workload", "/api/v2/reports/failures", "/", "history.costs()")
+#: These advise and rank by other rules than in release 2. Each is compared in the order of this column.
+_ADVISING = {"/api/v2/reports/efficiency": "workload", "/api/v2/reports/demand": "queue"}
+_ADVICE = ("enough_request", "advice", "suggested_maximum")
 _SLACK_SECONDS = 0.05
 #: A question is not asked again of someone who has spent this long on it.
 _REPEATING_SECONDS = 1
@@ -159,7 +163,9 @@ def _differences(timing: Timing, old_source: Source | None, ours: Served, old: S
     ):
         if answer.failure or old_answer is None or old_answer.failure:
             continue
-        if not old_source:
+        if column := _ADVISING.get(timing.name):
+            found = difference(_figures(answer.content, column), _figures(old_answer.content, column))
+        elif not old_source:
             found = difference(answer.content, old_answer.content)
         elif answer.content != old_answer.content:
             found = _differing_columns(old_source, getattr(ours, who), getattr(old, who))
@@ -167,6 +173,11 @@ def _differences(timing: Timing, old_source: Source | None, ours: Served, old: S
             found = None
         if found:
             yield f"{timing.name}, as the {who}: {found}"
+
+
+def _figures(content: Any, column: str) -> list[dict[str, Any]]:
+    rows = sorted(content["rows"], key=itemgetter(column, "resource"))
+    return [row | dict.fromkeys(_ADVICE) for row in rows]
 
 
 def difference(ours: Any, old: Any, place: str = "") -> str | None:
