@@ -141,11 +141,16 @@ class Names:
                 yield from Names(self._reader, self._clusters, f"node_label:{model.pool_label}")._queries()
             return
         for value in self._values():
-            table, *others = {*select(value).columns_clause_froms}
-            rows = select(value)
-            if others:
-                table, rows = pods, rows.select_from(holdings.joined())
-            yield rows.order_by(*_NEWEST_FIRST.get(table, ())), table.c.cluster_id
+            [table] = select(value).columns_clause_froms
+            yield select(value).order_by(*_NEWEST_FIRST.get(table, ())), table.c.cluster_id
+        if dimension and dimension.column == "tags" and self._key:
+            # A label that numbers the pods of a template has its value in each pod.
+            tag = f"{dimension.key_prefix}{self._key}"
+            rows = select(_of_key(holdings.tags_by_kubernetes, tag)).select_from(
+                holdings.with_templates(schema.kubernetes_pods)
+            )
+            rows = rows.where(_template.numbering_tags.contains([tag]))
+            yield rows.order_by(*_NEWEST_FIRST[schema.kubernetes_pods]), _told.cluster_id
 
     def _values(self) -> Sequence[ColumnElement[Any]]:
         if self._subject in _VALUES:
@@ -155,18 +160,17 @@ class Names:
         if prefix is None:
             return [holdings.OF_POD[column]]
         if self._key:
-            return [
-                each.op("->>", return_type=Text)(literal(prefix + self._key, Text)) for each in _MAPS[column]
-            ]
+            return [_of_key(each, prefix + self._key) for each in _MAPS[column]]
         # Null for a key that lacks the prefix.
-        keys = map(func.jsonb_object_keys, _MAPS[column])
+        keys = [*map(func.jsonb_object_keys, _MAPS[column])]
+        keys += [func.unnest(_template.numbering_tags)] * (column == "tags")
         return [func.substring(each, f"^{re.escape(prefix)}(.*)", type_=Text) for each in keys]
 
 
 _told, _template = schema.kubernetes_pods.c, schema.pod_templates.c
 #: Where the maps of each family are. What a placeholder borrows is some pod's own.
 _MAPS: dict[str, Sequence[ColumnElement[Any]]] = {
-    "tags": [tag_sets.c.tags, _template.tags, holdings.tags_by_kubernetes],
+    "tags": [tag_sets.c.tags, _template.tags],
     "node_labels": [holdings.node_labels, func.jsonb_array_elements(schema.nodes.c.label_maps)],
     "namespace_labels": [func.jsonb_array_elements(schema.namespaces.c.label_maps)],
 }
@@ -189,6 +193,10 @@ _NEWEST_FIRST: dict[Any, Sequence[ColumnElement[Any]]] = {
     pods: [pods.c.closed_ns.desc()],
     schema.kubernetes_pods: [_told.created_ns.desc()],
 }
+
+
+def _of_key(of_map: ColumnElement[Any], key: str) -> ColumnElement[str]:
+    return of_map.op("->>", return_type=Text)(literal(key, Text))
 
 
 def nearest(value: str, candidates: set[str]) -> list[str]:

@@ -19,7 +19,9 @@ SELECT * FROM history_store.unseen_facts u WHERE {{ is_own('u', 'u.first_ns', 'u
 CREATE VIEW history_team.pod_details AS
 SELECT * FROM history_store.pod_details d WHERE (cluster_id, detail_id) IN (
     SELECT cluster_id, detail_id FROM history_team.pod_facts
-    UNION ALL SELECT cluster_id, detail_id FROM history_team.unseen_facts
+    -- This holds anyway, and lets an index find the team's facts.
+    WHERE (cluster_id, key_id) IN (SELECT cluster_id, key_id FROM history_team.key_teams)
+    UNION SELECT cluster_id, detail_id FROM history_team.unseen_facts
 );
 
 -- A key outlasts its pods, and may then fit other rules than those that they fitted.
