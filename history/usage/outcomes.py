@@ -6,13 +6,27 @@ Each is an expression on `applications`. Citus runs such a subquery only if it n
 from functools import cache
 from typing import Any, cast
 
-from sqlalchemy import ScalarSelect, Select, Text, and_, case, func, literal, select, union_all
+from sqlalchemy import (
+    ColumnElement,
+    ScalarSelect,
+    Select,
+    Text,
+    and_,
+    case,
+    exists,
+    func,
+    literal,
+    or_,
+    select,
+    union_all,
+)
 from sqlalchemy.sql.visitors import replacement_traverse
 
 from history.db.schema import (
     Say,
     applications,
     kubernetes_pods,
+    pod_facts,
     pod_templates,
     pods,
     pruned_outcomes,
@@ -29,6 +43,7 @@ from history.usage.holdings import (
 
 #: Such an application may last for months.
 _IS_SHARED = and_(IS_SHARED, applications.c.end_ns.is_(None))
+_FAILED_BY_SCHEDULER = applications.c.state.in_(("Failed", "Rejected"))
 
 
 @cache
@@ -41,8 +56,19 @@ def result(cluster_id: int | Value) -> Value:
     words = {endings.HAS_SUCCEEDED: endings.SUCCEEDED, endings.HAS_FAILED: endings.FAILED}
     worst = select(case(words, value=func.max(last.verdict))).where(last.age == 1)
     found = case((applications.c.end_ns.is_not(None), worst.scalar_subquery()))
-    by_scheduler = case((applications.c.state.in_(("Failed", "Rejected")), endings.FAILED))
+    by_scheduler = case((_FAILED_BY_SCHEDULER, endings.FAILED))
     return func.coalesce(_pruned(cluster_id, "result"), found, by_scheduler, type_=Text)
+
+
+def may_have_failed(cluster_id: int, pods_from_ns: int) -> ColumnElement[bool]:
+    """Holds wherever `result` is a failure, and takes a small part of the time to work out."""
+    fact = pod_facts.c
+    has_failed_pod = exists().where(
+        fact.cluster_id == cluster_id,
+        fact.app_serial == applications.c.serial,
+        fact.verdict == endings.HAS_FAILED,
+    )
+    return or_(_FAILED_BY_SCHEDULER, applications.c.start_ns < pods_from_ns, has_failed_pod)
 
 
 def deciding_pods(cluster_id: int) -> Select[Any]:

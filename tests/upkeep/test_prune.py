@@ -160,8 +160,8 @@ def test_an_application_that_never_ends_keeps_few_of_its_pruned_pods(site):
 
     script.at(at("2026-10-22")).complete(name)
     site.load(observe(script, "2026-11-20", "2026-11-21"))
-    assert site.ask("apps")[0]["result"] == "failed"
+    assert site.ask("apps", "--result=failed")[0]["application_id"] == name
     site.run("prune", "--keep-pods", "2026-11-01")
-    assert site.ask("apps")[0]["result"] == "failed"
+    assert site.ask("apps", "--result=failed")[0]["application_id"] == name
     assert execute(site.url, "SELECT key FROM history_store.pruned_pods") == []
     site.run("verify")

@@ -1,6 +1,6 @@
 """The list of applications."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -41,7 +41,7 @@ from history.queries.objects.pod_costs import application_costs
 from history.queries.objects.pod_filters import chosen, fits_application, fits_pod, scope_of
 from history.queries.objects.search_text import SearchText
 from history.queries.parameters.lists import APPLICATION_SORTS, Apps
-from history.usage import application_times, holdings, outcomes
+from history.usage import application_times, endings, holdings, outcomes
 from si_events.names import LABEL_PREFIX
 
 COLUMNS, LOAD_COLUMNS = APPLICATION.names, APPLICATION.optional
@@ -95,7 +95,7 @@ def apps(reader: Reader, asked: Apps) -> Result:
         if asked.namespaces:
             query = query.where(outcomes.namespace(each.id).in_(asked.namespaces))
         if asked.results:
-            query = query.where(outcomes.result(each.id).in_(asked.results))
+            query = query.where(_has_result(each, asked.results))
         if asked.labels:
             each.require("pods", window.start_ns, "a filter by label")
             query = query.where(*(_has_label(scope_of(reader, each), label) for label in asked.labels))
@@ -181,6 +181,14 @@ def _conditions(asked: Apps) -> Iterator[ColumnElement[bool]]:
         yield stored.is_partition(asked.partition)
     if asked.name is not None:
         yield stored.matches(_a.name, asked.name)
+
+
+def _has_result(cluster: Cluster, results: Sequence[str]) -> ColumnElement[bool]:
+    fits = outcomes.result(cluster.id).in_(results)
+    if set(results) != {endings.FAILED}:
+        return fits
+    # Few fail, so a page of those is found only after very many others.
+    return case((outcomes.may_have_failed(cluster.id, cluster.pods_from_ns), fits), else_=False)
 
 
 def _is_found(text: SearchText, scope: Scope) -> ColumnElement[bool]:

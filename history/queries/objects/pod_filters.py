@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, FromClause, exists, false, or_, select, true
+from sqlalchemy import ColumnElement, FromClause, and_, exists, false, or_, select, true
 
+from history.db.bulk import is_among
 from history.db.schema import applications, nodes, pod_facts, pods
 from history.dimensions import CLUSTER, dimension_of
 from history.queries.core.base import Cluster, Window
 from history.queries.core.reader import Reader
 from history.queries.measures.scope import Filters, Grouping, Scope
 from history.usage import event_owners, holdings, spans
-from history.usage.keys import POD_ROW
+from history.usage.keys import LOOKUPS, POD_ROW, SMALL_KEY_OF
 
 
 def scope_of(reader: Reader, cluster: Cluster, filters: Filters | None = None) -> Scope:
@@ -31,6 +32,24 @@ def fits_pod(scope: Scope, since_ns: int = 0) -> ColumnElement[bool]:
         return true()
     fact = _facts(scope, since_ns).c
     return exists().where(*(fact[name] == pods.c[name] for name in POD_ROW))
+
+
+def fitting_pods(scope: Scope, since_ns: int, wanted: Filters) -> FromClause:
+    """The rows of `pods` for which `fits_pod` holds, as a join that `holdings.joined` makes before others.
+
+    `wanted` has values for some of the columns that the small keys of the facts lead to.
+    """
+    if not scope.has_filters and not wanted:
+        return pods
+    facts = _facts(scope, since_ns)
+    conditions = [facts.c[name] == pods.c[name] for name in POD_ROW]
+    for small in dict.fromkeys(SMALL_KEY_OF[column] for column in wanted):
+        lookup = LOOKUPS[small]
+        tests = (value.in_(wanted[name]) for name, value in lookup.values.items() if name in wanted)
+        # Given the keys themselves, Postgres knows how rare they are.
+        small_keys = scope.execute(lookup.rows(scope.cluster.id).where(*tests)).scalars()
+        conditions.append(is_among(facts.c[small], small_keys))
+    return pods.join(facts, and_(*conditions))
 
 
 def fits_application(scope: Scope) -> ColumnElement[bool]:

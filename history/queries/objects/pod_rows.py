@@ -1,7 +1,7 @@
 """A pod as a row of an answer, whether the scheduler saw it or only Kubernetes did."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,10 +17,10 @@ from history.queries.core.paging import Stored
 from history.queries.core.reader import EVERYTHING
 from history.queries.core.units import seconds
 from history.queries.measures.scope import Scope
-from history.queries.objects.pod_filters import fits_pod
+from history.queries.objects.pod_filters import fitting_pods
 from history.usage import endings, handovers, holdings, unseen_pods
 from history.usage.holdings import Value
-from history.usage.keys import POD_ROW
+from history.usage.keys import POD_ROW, SMALL_KEY_OF
 from si_events.names import LABEL_PREFIX
 
 #: Many pods have the same of these, so a long list holds each text once.
@@ -96,16 +96,21 @@ class PodRows:
             "run_ns": stored.span_ns(start_ns, end_ns, cluster.observed_ns),
         }
 
-    def select(self, since_ns: int, *conditions: ColumnElement[bool]) -> Select[Any]:
-        """The conditions must leave out the pods that closed before `since_ns`."""
+    def select(self, since_ns: int, *conditions: ColumnElement[bool], **wanted: Sequence[str]) -> Select[Any]:
+        """The conditions must leave out the pods that closed before `since_ns`.
+
+        `wanted` has the values that some of `values` must be among. An empty list allows any.
+        """
         columns, cluster = holdings.labelled(self.values), self.cluster
+        wanted = {name: its for name, its in wanted.items() if its}
+        by_facts = {name: its for name, its in wanted.items() if self._is_in_facts(name)}
+        conditions += tuple(self.values[name].in_(wanted[name]) for name in wanted if name not in by_facts)
         if not self.seen:
             keyed = unseen_pods.of_pod(cluster.id) | unseen_pods.KEYED
             rows = unseen_pods.select_unseen(cluster.id, cluster.observed_ns, *columns)
             return rows.where(*conditions, *self._scope.conditions(keyed))
-        rows = select(*list[Any](columns)).select_from(
-            holdings.joined().outerjoin(resource_maps, holdings.its_size())
-        )
+        source = holdings.joined(fitting_pods(self._scope, since_ns, by_facts))
+        rows = select(*list[Any](columns)).select_from(source.outerjoin(resource_maps, holdings.its_size()))
         if self._spans is not None:
             fact = schema.pod_facts.alias().c
             its_key = (
@@ -113,7 +118,12 @@ class PodRows:
                 fact.key_id == self._spans.c.key_id,
             )
             rows = rows.where(*its_key, handovers.is_in(_p, self._spans.c, cluster.observed_ns))
-        return rows.where(_p.cluster_id == cluster.id, *conditions, fits_pod(self._scope, since_ns))
+        return rows.where(_p.cluster_id == cluster.id, *conditions)
+
+    def _is_in_facts(self, name: str) -> bool:
+        """To a team that handed a pod over, it ended then, and not as its facts say."""
+        may_differ = self._spans is not None and name in ("end_reason", "outcome")
+        return self.seen and name in SMALL_KEY_OF and not may_differ
 
     def is_theirs_before(self, end_ns: int) -> ColumnElement[bool]:
         """False for a pod that the scope's teams are handed only then or later."""

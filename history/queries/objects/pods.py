@@ -62,9 +62,8 @@ def pods(reader: Reader, asked: Pods) -> Result:
         )
         since_ns = max([window.start_ns, *(owner.start_ns for owner in owners.values())])
         for source in (PodRows(scope, then_ns, seen=is_seen) for is_seen in (True, False)[: 1 + is_told]):
-            query = source.select(
-                since_ns, _in_window(source, window, then_ns), *_conditions(source, asked, owners)
-            )
+            conditions = (_in_window(source, window, then_ns), *_conditions(source, asked, owners))
+            query = source.select(since_ns, *conditions, **_wanted(asked))
             if asked.name is not None:
                 name, key = source.values["pod_name"], source.values["key"]
                 nameless.setdefault(each.name, query.where(name.is_(None)).limit(1))
@@ -114,22 +113,23 @@ def of_application(application: Found) -> ColumnElement[bool]:
     )
 
 
-def _conditions(source: PodRows, asked: Pods, owners: dict[str, Found]) -> Iterator[ColumnElement[bool]]:
-    values = source.values
+def _wanted(asked: Pods) -> dict[str, Sequence[str]]:
     # A pending pod is on no node yet.
     states = asked.states or ["running"] * (asked.node is not None and asked.at_ns is not None)
-    for column, wanted in (
-        ("kind", asked.kinds),
-        ("state", states),
-        ("end_reason", asked.end_reasons),
-        ("user_name", asked.users),
-        ("namespace", asked.namespaces),
-        ("workload", asked.workloads),
-        ("phase", asked.phases),
-        ("outcome", asked.outcomes),
-    ):
-        if wanted:
-            yield values[column].in_(wanted)
+    return {
+        "kind": asked.kinds,
+        "state": states,
+        "end_reason": asked.end_reasons,
+        "user_name": asked.users,
+        "namespace": asked.namespaces,
+        "workload": asked.workloads,
+        "phase": asked.phases,
+        "outcome": asked.outcomes,
+    }
+
+
+def _conditions(source: PodRows, asked: Pods, owners: dict[str, Found]) -> Iterator[ColumnElement[bool]]:
+    values = source.values
     if asked.reasons:
         yield or_(
             values["exit_reason"].in_(asked.reasons),

@@ -1,6 +1,7 @@
 """The lists take every dimension as a filter. What each should keep is worked out from the whole lists."""
 
 from decimal import Decimal
+from functools import partial
 
 import pytest
 
@@ -12,6 +13,7 @@ from history.queries.core.reader import reading
 from history.queries.objects.applications import apps
 from history.queries.objects.events import events
 from history.queries.objects.nodes import node_lives
+from history.queries.objects.pods import pods as list_pods
 from tests.api.servers import rows, threaded_server
 from tests.support.cli import RECORDINGS, call_cli
 from tests.support.script import Script, store
@@ -333,3 +335,37 @@ def test_idle_and_instance_type_of_utilization_in_sql(by, past):
     found, report = past.sql(query, [bool(by)]), past.report("utilization", by=["cluster", *by])
     expected = by_resource(report, lambda row: row["idle"] + row["cordoned"] - row["overcommitted"])
     assert by_resource(found, lambda row: row["idle"]) == expected != {}
+
+
+@pytest.mark.parametrize(
+    ("option", "column"),
+    [
+        *(("kinds", "kind"), ("end_reasons", "end_reason"), ("users", "user_name")),
+        *(("namespaces", "namespace"), ("workloads", "workload"), ("phases", "phase")),
+        ("outcomes", "outcome"),
+    ],
+)
+def test_a_pods_own_options_keep_the_rows_that_show_that_value(option, column, past, drivers):
+    for ask in (past.pods, partial(list_pods, drivers)):
+        listed = ask(cluster="k8s").rows
+        values = sorted({row[column] for row in listed} - {None})
+        assert values
+        for value in values[:6]:
+            found = ask(cluster="k8s", **{option: [value]})
+            assert found.rows == [row for row in listed if row[column] == value]
+
+
+def test_a_result_keeps_the_applications_that_show_it(past, drivers):
+    for ask in (past.apps, partial(apps, drivers)):
+        listed = ask().rows
+        for results in (["failed"], ["succeeded"], ["failed", "succeeded"]):
+            assert ask(results=results).rows == [row for row in listed if row["result"] in results] != []
+
+
+def test_a_label_that_numbers_pods_is_known_with_its_values(past):
+    def notes(value):
+        return " ".join(past.pods(cluster="k8s", filters={"label:spark-exec-id": ["1", value]}).notes)
+
+    assert "Nothing has" not in notes("2")
+    assert "Nothing has the label 'spark-exec-id=999'" in notes("999")
+    assert "Did you mean 'spark-exec-id'" in " ".join(past.pods(filters={"label:spark-exec-di": "1"}).notes)
