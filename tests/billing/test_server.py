@@ -151,13 +151,14 @@ def test_a_team_gets_its_own_lines_with_its_share_of_the_whole(shared_engine, bi
 def test_a_scrape_has_each_teams_figures_and_asks_the_database_nothing(shared_engine, monkeypatch, wait_for):
     monkeypatch.setattr("history.billing.months.time_ns", lambda: october.ns("10-31"))
     monkeypatch.setattr("history.billing.metrics._LOOK_SECONDS", 3600)
-    with threaded_server(shared_engine) as client:
+    # Its own listeners do not hear this module's other server, which keeps looking for a new cost model.
+    engine, statements = shared_engine.execution_options(), []
+    event.listen(engine, "before_cursor_execute", lambda *details: statements.append(details[2]))
+    with threaded_server(engine) as client:
         wait_for(lambda: "ykh_team_cost" in client.get("/metrics").text)
-        statements = []
-        listener = (shared_engine, "before_cursor_execute", lambda *details: statements.append(details[2]))
-        event.listen(*listener)
+        assert any("usage_" in each for each in statements)
+        statements.clear()
         families = text_string_to_metric_families(client.get("/metrics").text)
-        event.remove(*listener)
     assert [each for each in statements if "usage_" in each or "pods" in each] == []
     found = {
         each.name: each.value
