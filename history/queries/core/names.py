@@ -129,6 +129,8 @@ class Names:
                 yield select(kept).where(usage_keys.c.cluster_id == cluster.id)
             for rows, cluster_id in self._queries():
                 yield rows.where(cluster_id == cluster.id)
+            if self._dimension and self._dimension.column == "tags" and self._key:
+                yield from self._numbers(cluster, f"{self._dimension.key_prefix}{self._key}")
 
     def _queries(self) -> Iterator[tuple[Select[Any], ColumnElement[int]]]:
         dimension = self._dimension
@@ -143,14 +145,15 @@ class Names:
         for value in self._values():
             [table] = select(value).columns_clause_froms
             yield select(value).order_by(*_NEWEST_FIRST.get(table, ())), table.c.cluster_id
-        if dimension and dimension.column == "tags" and self._key:
-            # A label that numbers the pods of a template has its value in each pod.
-            tag = f"{dimension.key_prefix}{self._key}"
-            rows = select(_of_key(holdings.tags_by_kubernetes, tag)).select_from(
-                holdings.with_templates(schema.kubernetes_pods)
-            )
-            rows = rows.where(_template.numbering_tags.contains([tag]))
-            yield rows.order_by(*_NEWEST_FIRST[schema.kubernetes_pods]), _told.cluster_id
+
+    def _numbers(self, cluster: Cluster, tag: str) -> Iterator[Select[Any]]:
+        """The values of a label that numbers a template's pods. Each pod has its own."""
+        place, here = func.array_position(_template.numbering_tags, tag), _template.cluster_id == cluster.id
+        for found in self._reader.scalars(select(place).where(here, place.is_not(None)).distinct()).all():
+            # With IS TRUE it is no join, in which a team's view could be read anew for each row.
+            has_it = _told.template_id.in_(select(_template.template_id).where(here, place == found))
+            numbers = select(func.split_part(_told.numbers, ",", found, type_=Text))
+            yield numbers.where(_told.cluster_id == cluster.id, has_it.is_(True))
 
     def _values(self) -> Sequence[ColumnElement[Any]]:
         if self._subject in _VALUES:
@@ -160,7 +163,9 @@ class Names:
         if prefix is None:
             return [holdings.OF_POD[column]]
         if self._key:
-            return [_of_key(each, prefix + self._key) for each in _MAPS[column]]
+            return [
+                each.op("->>", return_type=Text)(literal(prefix + self._key, Text)) for each in _MAPS[column]
+            ]
         # Null for a key that lacks the prefix.
         keys = [*map(func.jsonb_object_keys, _MAPS[column])]
         keys += [func.unnest(_template.numbering_tags)] * (column == "tags")
@@ -193,10 +198,6 @@ _NEWEST_FIRST: dict[Any, Sequence[ColumnElement[Any]]] = {
     pods: [pods.c.closed_ns.desc()],
     schema.kubernetes_pods: [_told.created_ns.desc()],
 }
-
-
-def _of_key(of_map: ColumnElement[Any], key: str) -> ColumnElement[str]:
-    return of_map.op("->>", return_type=Text)(literal(key, Text))
 
 
 def nearest(value: str, candidates: set[str]) -> list[str]:

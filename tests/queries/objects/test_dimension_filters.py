@@ -362,6 +362,14 @@ def test_a_result_keeps_the_applications_that_show_it(past, drivers):
             assert ask(results=results).rows == [row for row in listed if row["result"] in results] != []
 
 
+def test_a_team_is_told_which_workload_or_label_it_lacks(drivers):
+    def notes(**asked):
+        return " ".join(list_pods(drivers, cluster="k8s", **asked).notes)
+
+    assert "No workload is named 'nope'" in notes(workloads=["nope"])
+    assert "Nothing has the label 'spark-exec-id'" in notes(filters={"label:spark-exec-id": ["1"]})
+
+
 def test_a_label_that_numbers_pods_is_known_with_its_values(past):
     def notes(value):
         return " ".join(past.pods(cluster="k8s", filters={"label:spark-exec-id": ["1", value]}).notes)
